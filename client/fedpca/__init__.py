@@ -1,0 +1,50 @@
+"""Federated PCA: the principal components of rows that several institutions may not pool.
+
+Names are imported on first use, so that the command line starts without NumPy.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from fedpca_common.errors import (
+    FedPCAError,
+    InputError,
+    RefusedError,
+    StudyFailedError,
+    UnreachableError,
+)
+
+if TYPE_CHECKING:
+    from fedpca.results.model import Model, load
+    from fedpca.results.result import Result
+    from fedpca.simulation import Simulation, simulate
+    from fedpca.site.site import Site
+
+__all__ = [
+    "FedPCAError",
+    "InputError",
+    "Model",
+    "RefusedError",
+    "Result",
+    "Simulation",
+    "Site",
+    "StudyFailedError",
+    "UnreachableError",
+    "load",
+    "simulate",
+]
+
+_MODULES = {
+    "Model": "results.model",
+    "Result": "results.result",
+    "Simulation": "simulation",
+    "Site": "site.site",
+    "load": "results.model",
+    "simulate": "simulation",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'fedpca' has no attribute {name!r}")
+    return getattr(import_module(f"fedpca.{_MODULES[name]}"), name)

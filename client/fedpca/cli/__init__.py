@@ -1,0 +1,1 @@
+"""The `fedpca` command. Commands parse and print, and import the library only when they run."""

@@ -1,0 +1,103 @@
+"""The commands that need no coordinator but their own."""
+
+from itertools import count
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fedpca.cli.options import OutFolder, Overwrite, with_options
+from fedpca.cli.terminal import TerminalProgress, print_summary, size_text
+from fedpca.protocol.limits import SiteLimits
+from fedpca.sources import ReadOptions
+from fedpca_common.commands import print_table
+from fedpca_common.errors import InputError
+from fedpca_common.options import split_options
+from fedpca_common.plan import StudyOptions
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    out: Annotated[
+        Path | None, typer.Option(help="The folder for the result. Default: a new fedpca-demo.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run studies on generated people, with a real coordinator and five sites.
+
+    Example: fedpca demo
+    """
+    from fedpca.demo import generate, run_trials
+    from fedpca.progress import Progress
+    from fedpca.results.folder import check_destination
+
+    names = (Path("fedpca-demo" + (f"-{number}" if number > 1 else "")) for number in count(1))
+    out = out or next(name for name in names if overwrite or not name.exists())
+    check_destination(out, overwrite=overwrite)
+    people = generate()
+    n_people, n_variants = people.genotypes.shape
+    print(f"Five sites hold {n_people:,} generated people with {n_variants:,} variants each.")
+    print("The distance to pooled PCA is sin θ: 0 is the same answer, and 1 is unrelated.")
+    trials = run_trials(people, Progress())
+    for number, trial in enumerate(trials, 1):
+        summary = trial.simulation.summary
+        sent = "all masked" if summary["masked"] else "only a basis and a row count"
+        print(f"\n{number}. {trial.title} (sent: {sent}; rounds: {summary['rounds']})")
+        rows = []
+        for site, result in trial.simulation.sites.items():
+            held, left = trial.data_bytes[site], result.summary["bytes_sent"]
+            rows.append((f"   {site}", size_text(held), size_text(left), f"{left / held:.1%}"))
+        print_table(("   site", "holds", "sent", "share"), rows)
+        print(f"   distance to pooled PCA: {trial.distance:.2g}")
+    trials[-1].simulation.save(out, overwrite=overwrite)
+    print(f"\nWrote the last result to {out}.")
+
+
+@app.command()
+@with_options(StudyOptions, ReadOptions, SiteLimits)
+def simulate(
+    data: Annotated[list[Path], typer.Argument(help="One file for each site.")],
+    out: OutFolder,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
+    """Run a whole study on this machine, with the real protocol.
+
+    Example: fedpca simulate a.csv b.csv c.csv -k 10 --out result
+    """
+    from fedpca import simulation
+    from fedpca.results.folder import check_destination
+
+    check_destination(out, overwrite=overwrite)
+    result = simulation.simulate(data, progress=TerminalProgress(), **options)
+    result.save(out, overwrite=overwrite)
+    print_summary(result.summary, out)
+
+
+@app.command()
+@with_options(ReadOptions)
+def project(
+    model: Annotated[Path, typer.Argument(help="A result's model.npz, or its folder.")],
+    data: Annotated[Path, typer.Argument(help="The new rows.")],
+    out: Annotated[Path, typer.Option(help="The CSV file for the scores.")],
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
+    """Score new rows on saved components. It works offline.
+
+    Example: fedpca project result/model.npz new.csv --out new-scores.csv
+    """
+    from fedpca.results.files import write_scores
+    from fedpca.results.model import load
+    from fedpca.sources import open_dataset
+
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} already exists.", "Choose another --out, or pass --overwrite.")
+    saved = load(model)
+    dataset = open_dataset(data, *split_options(options, ReadOptions))
+    scores = saved.project(dataset)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_scores(out, scores, dataset.labels)
+    print(f"Wrote the scores of {len(scores):,} rows to {out}.")

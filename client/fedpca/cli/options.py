@@ -1,0 +1,52 @@
+"""Options that several commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, TypeVar, get_args, get_type_hints
+
+import typer
+
+from fedpca.site.home import DEFAULT_HOME
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
+
+HomeFolder = Annotated[
+    Path, typer.Option("--home", envvar="FEDPCA_HOME", help="The site's home folder.")
+]
+StudyName = Annotated[str, typer.Argument(help="The study's name.")]
+OutFolder = Annotated[Path, typer.Option("--out", help="The folder for the result.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Agree without being asked.")]
+
+
+def home_flag(home: Path) -> list[object]:
+    return [] if home == DEFAULT_HOME else ["--home", home]
+
+
+def with_options(*groups: type) -> Callable[[_Command], _Command]:
+    """Give a command that takes `**options` one flag for each field of these dataclasses."""
+
+    def decorate(command: _Command) -> _Command:
+        own = inspect.signature(command).parameters.values()
+        parameters = [parameter for parameter in own if parameter.kind != parameter.VAR_KEYWORD]
+        for group in groups:
+            hints = get_type_hints(group, include_extras=True)
+            for field in fields(group):
+                kind, about = get_args(hints[field.name])
+                flags = about.flags or ("--" + field.name.replace("_", "-"),)
+                option = typer.Option(*flags, help=about.text, metavar=about.metavar)
+                parameters.append(
+                    inspect.Parameter(
+                        field.name,
+                        inspect.Parameter.KEYWORD_ONLY,
+                        default=field.default,
+                        annotation=Annotated[kind, option],
+                    )
+                )
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        command.__dict__["__signature__"] = inspect.Signature(parameters)
+        return command
+
+    return decorate

@@ -1,0 +1,1 @@
+"""A site's numbers behind one block-product interface, however they are stored."""

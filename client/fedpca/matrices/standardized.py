@@ -1,0 +1,107 @@
+"""A site's rows as a study sees them, and their local PCA."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fedpca.matrices.matrix import Matrix
+from fedpca_common.arrays import Array
+from fedpca_common.linalg.eigensolver import Eigenpairs, is_narrow, polish, solve
+from fedpca_common.linalg.operator import Operator
+
+
+class Standardized(Operator):
+    """Z = (X[:, columns] − center)·weight, with 0 in missing cells. As an operator it is ZᵀZ.
+
+    Columns are picked and scaled on the small side of each product, so X stays as it is.
+    """
+
+    def __init__(self, matrix: Matrix, columns: Array, center: Array, weight: Array) -> None:
+        self.matrix = matrix
+        self.n_rows, width = matrix.shape
+        self.dim = len(columns)
+        self.single = matrix.single
+        self._columns = columns
+        self._in_place = np.array_equal(columns, np.arange(width))
+        self._weight = weight
+        self._unweighted = bool(np.all(weight == 1))
+        self._center = self._widen(np.where(weight, center, 0.0))
+
+    def _widen(self, values: Array) -> Array:
+        """Place values for the study's features at the matrix's columns."""
+        if self._in_place:
+            return values
+        wide = np.zeros((self.matrix.shape[1], *values.shape[1:]), values.dtype)
+        wide[self._columns] = values
+        return wide
+
+    def _weigh(self, block: Array) -> Array:
+        if self._unweighted:
+            return block
+        weighed: Array = block * self._weight.astype(block.dtype)[:, None]
+        return weighed
+
+    def _to_matrix(self, block: Array) -> Array:
+        return self._widen(
+            self._weigh(block if self.single else block.astype(np.float64, copy=False))
+        )
+
+    def _to_study(self, product: Array) -> Array:
+        return self._weigh(product if self._in_place else product[self._columns])
+
+    def apply(self, block: Array) -> Array:
+        return self._to_study(self.matrix.scatter_times(self._to_matrix(block), self._center))
+
+    def dense(self, dtype: DTypeLike) -> Array:
+        scatter: Array = self.matrix.scatter(self._center, self._columns, dtype)
+        return np.asarray(scatter * self._weight * self._weight[:, None])
+
+    def scores(self, components: Array) -> Array:
+        """Z·components."""
+        return self.matrix.times(self._to_matrix(components), self._center)
+
+    def loadings(self, block: Array) -> Array:
+        """Zᵀ·block."""
+        return self._to_study(self.matrix.transposed_times(block, self._center))
+
+    def total_squares(self) -> float:
+        """The trace of ZᵀZ."""
+        moments = self.matrix.moments.select(self._columns)
+        offset = moments.mean - self._center[self._columns]
+        return float(self._weight**2 @ (moments.squares + moments.count * offset**2))
+
+    def principal_axes(
+        self,
+        k: int,
+        *,
+        tol: float = 1e-4,
+        max_products: int = 1_000,
+        progress: Callable[[int, float], None] | None = None,
+    ) -> Eigenpairs:
+        """The top k eigenpairs of ZᵀZ, found on the shorter side. The caller checks `converged`."""
+        on_rows = self.matrix.rows_at_hand and self.n_rows < self.dim and not is_narrow(self.dim, k)
+        operator = _Gram(self, self._center, self._widen(self._weight)) if on_rows else self
+        pairs = solve(operator, k, tol=tol, max_products=max_products, progress=progress)
+        if not on_rows:
+            return pairs
+        if not pairs.values.size:
+            return replace(pairs, vectors=np.empty((self.dim, 0)))
+        axes = self.loadings(pairs.vectors.astype(pairs.precision)) / np.sqrt(pairs.values)
+        # Zᵀ stretches a residual, which is orthogonal to the Ritz vectors, by at most √beyond.
+        return replace(pairs, vectors=polish(axes))
+
+
+class _Gram(Operator):
+    """Z·Zᵀ, which has the same non-zero eigenvalues as ZᵀZ."""
+
+    def __init__(self, rows: Standardized, center: Array, weight: Array) -> None:
+        self.dim, self.single = rows.n_rows, rows.single
+        self._matrix, self._center, self._weight = rows.matrix, center, weight
+
+    def apply(self, block: Array) -> Array:
+        return self._matrix.gram_times(block, self._center, self._weight)
+
+    def dense(self, dtype: DTypeLike) -> Array:
+        return self._matrix.gram(self._center, self._weight, dtype)

@@ -1,0 +1,1 @@
+"""What a study leaves behind: the model, the scores and their files."""

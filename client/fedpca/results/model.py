@@ -1,0 +1,104 @@
+"""Saved components, with all that is needed to project new rows onto them."""
+
+import os
+import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from fedpca.dataset import Dataset
+from fedpca.sources import ReadOptions, open_dataset
+from fedpca_common.arrays import Array, pack_json, take, unpack_json, unpack_names
+from fedpca_common.errors import InputError, ProtocolError
+from fedpca_common.files import check_format
+from fedpca_common.options import split_options
+
+FORMAT = 1
+
+_EXTRA = "extra_"
+
+
+@dataclass(frozen=True)
+class Model:
+    """A row x has the scores ((x − center)·weight) @ components, with 0 for a missing cell.
+
+    `components` has one row for each feature and unit columns, in falling order of variance.
+    `named` is false where the features only count columns. `extras` holds whatever else this
+    `kind` of data needs.
+    """
+
+    kind: str
+    features: list[str]
+    named: bool
+    components: Array
+    center: Array
+    weight: Array
+    extras: Mapping[str, Array] = field(default_factory=dict)
+
+    def transform(self, data: object, **options: Any) -> Array:
+        """The scores of new rows, whose features are matched by name. See `ReadOptions`."""
+        (reading,) = split_options(options, ReadOptions)
+        return self.project(open_dataset(data, reading))
+
+    def project(self, dataset: Dataset) -> Array:
+        if dataset.kind != self.kind:
+            raise InputError(
+                f"The model is for {self.kind} data, and {dataset.source} is of another kind.",
+                "Pass data like that of the study.",
+            )
+        return dataset.project(self)
+
+    def write(self, file: BinaryIO) -> None:
+        arrays: dict[str, Any] = {
+            "format": np.array(FORMAT),
+            "kind": pack_json(self.kind),
+            "features": pack_json(self.features),
+            "named": np.array(self.named, np.uint8),
+            "components": self.components,
+            "center": self.center,
+            "weight": self.weight,
+            **{_EXTRA + name: array for name, array in self.extras.items()},
+        }
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model.npz, or the result folder that holds one."""
+    file = Path(path, "model.npz") if Path(path).is_dir() else Path(path)
+    with file.open("rb") as stream:
+        try:
+            with np.lib.npyio.NpzFile(stream, allow_pickle=False) as stored:
+                check_format(int(take(stored, "format", "i")), FORMAT, str(file))
+                return _model(dict(stored))
+        except InputError:
+            raise
+        # The ways in which zipfile and NumPy reject a damaged archive.
+        except (
+            ProtocolError,
+            zipfile.BadZipFile,
+            ValueError,
+            EOFError,
+            OSError,
+            AttributeError,
+            RuntimeError,
+            MemoryError,
+        ) as error:
+            raise InputError(
+                f"{file} is not a fedpca model, or is damaged.", "Pass the model.npz of a result."
+            ) from error
+
+
+def _model(arrays: Mapping[str, Array]) -> Model:
+    features = unpack_names(take(arrays, "features", "u", None))
+    return Model(
+        str(unpack_json(take(arrays, "kind", "u", None))),
+        features,
+        bool(take(arrays, "named", "u")),
+        take(arrays, "components", "f", len(features), None),
+        take(arrays, "center", "f", len(features)),
+        take(arrays, "weight", "f", len(features)),
+        {name.removeprefix(_EXTRA): a for name, a in arrays.items() if name.startswith(_EXTRA)},
+    )

@@ -1,0 +1,1 @@
+"""A site at work: its home, its journal and its connection to the coordinator."""

@@ -1,0 +1,180 @@
+"""What a site remembers: its studies, all it has sent, and its peers' keys.
+
+An answer is recorded before it is sent, so the journal is also the audit log, and a retry sends
+the same bytes. A study is known by its plan's digest.
+"""
+
+import hashlib
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from fedpca.protocol.conversation import Question
+from fedpca_common.arrays import Arrays
+from fedpca_common.database import Database
+from fedpca_common.errors import ProtocolError, RefusedError
+from fedpca_common.parcel import Parcel, describe
+from fedpca_common.plan import Plan
+
+FORMAT = 1
+
+_SCHEMA = """
+CREATE TABLE studies (
+    plan TEXT PRIMARY KEY, name TEXT NOT NULL, data BLOB NOT NULL, secret BLOB
+);
+CREATE TABLE answers (
+    plan TEXT NOT NULL, round INTEGER NOT NULL, kind TEXT NOT NULL, question BLOB NOT NULL,
+    masked INTEGER NOT NULL, shape TEXT NOT NULL, bytes INTEGER NOT NULL, digest BLOB NOT NULL,
+    time REAL NOT NULL, PRIMARY KEY (plan, round)
+);
+CREATE TABLE peers (name TEXT PRIMARY KEY, key_id TEXT NOT NULL);
+"""
+
+
+@dataclass(frozen=True)
+class AuditEntry:
+    """One thing that left the site. `digest` is the SHA-256 of its bytes."""
+
+    time: datetime
+    study: str
+    round: int
+    kind: str
+    masked: bool
+    shape: str
+    bytes: int
+    digest: str
+
+
+class Journal:
+    def __init__(self, path: Path, *, durable: bool = True) -> None:
+        self._database = Database(path, _SCHEMA, FORMAT, durable=durable)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._database.close()
+
+    def has_begun(self, plan: Plan, data: bytes) -> bool:
+        """Whether the site has agreed to this plan. Another plan or other data is refused."""
+        begun = False
+        for known, known_data, secret in self._database.query(
+            "SELECT plan, data, secret FROM studies WHERE name = ?", plan.name
+        ):
+            if known == plan.digest.hex():
+                begun = True
+                if known_data != hashlib.sha256(data).digest():
+                    raise RefusedError(
+                        f"The data is not what this site joined the study {plan.name} with.",
+                        "Pass the same data and reading options, or cancel the study.",
+                    )
+            elif secret is not None:
+                raise plan_changed(plan.name)
+        return begun
+
+    def begin(self, plan: Plan, data: bytes, secret: bytes) -> None:
+        self._database.query(
+            "INSERT INTO studies VALUES (?, ?, ?, ?)",
+            plan.digest.hex(),
+            plan.name,
+            hashlib.sha256(data).digest(),
+            secret,
+        )
+
+    def secret(self, plan: Plan) -> bytes | None:
+        """The site's study key, or None once its part has ended."""
+        rows = self._database.query("SELECT secret FROM studies WHERE plan = ?", plan.digest.hex())
+        return rows[0][0] if rows else None
+
+    def end(self, plan: Plan) -> None:
+        """Forget the study key and the stored arrays. The audit log stays."""
+        with self._database.transaction():
+            self._database.query(
+                "UPDATE studies SET secret = NULL WHERE plan = ?", plan.digest.hex()
+            )
+            self._database.drop(plan.digest.hex())
+
+    def record(self, plan: Plan, question: Question, answer: Parcel, masked: bool) -> None:
+        database, owner, header = self._database, plan.digest.hex(), answer.header
+        with (
+            database.drafted(Parcel.pack(question.notices)) as notices,
+            database.drafted(answer) as draft,
+            database.transaction(),
+        ):
+            database.query(
+                "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                *(owner, question.round, question.kind, question.digest, masked),
+                *(describe(header.layout), header.length, header.digest, time.time()),
+            )
+            database.drop(owner, "*/answer")
+            database.keep(owner, f"{question.round}/answer", draft)
+            database.keep(owner, f"{question.round}/notices", notices)
+
+    def history(self, plan: Plan) -> Iterator[tuple[str, bytes, Arrays]]:
+        """The kind, question digest and notices of each round so far."""
+        owner = plan.digest.hex()
+        for number, kind, question in self._database.query(
+            "SELECT round, kind, question FROM answers WHERE plan = ? ORDER BY round", owner
+        ):
+            notices = self._database.parcel(owner, f"{number}/notices")
+            yield kind, question, notices.arrays() if notices else {}
+
+    def recorded_answer(self, plan: Plan, question: Question) -> Parcel | None:
+        """The answer to send again, or None for a new round. A changed question is refused."""
+        owner = plan.digest.hex()
+        for (asked,) in self._database.query(
+            "SELECT question FROM answers WHERE plan = ? AND round = ?", owner, question.round
+        ):
+            answer = self._database.parcel(owner, f"{question.round}/answer")
+            if asked != question.digest or answer is None:
+                raise ProtocolError(
+                    f"The coordinator asked a second question for round {question.round}, or went "
+                    "back to it. Nothing was sent in reply.",
+                    "Tell the other sites and the operator, and create a new study.",
+                )
+            return answer
+        return None
+
+    def pin(self, identities: Mapping[str, str]) -> None:
+        """Trust each peer's identity key on first sight, and no other key after that."""
+        with self._database.transaction():
+            pinned = dict(self._database.query("SELECT name, key_id FROM peers"))
+            for site, key_id in identities.items():
+                if site not in pinned:
+                    self._database.query("INSERT INTO peers VALUES (?, ?)", site, key_id)
+                elif pinned[site] != key_id:
+                    raise ProtocolError(
+                        f"Site {site} has another identity key than in earlier studies.",
+                        "Ask that site, not the coordinator, whether it has enrolled again.",
+                    )
+
+    def audit(self, study: str | None = None) -> list[AuditEntry]:
+        rows = self._database.query(
+            "SELECT time, name, round, kind, masked, shape, bytes, digest "
+            "FROM answers JOIN studies USING (plan) WHERE name = coalesce(?, name) "
+            "ORDER BY answers.rowid",
+            study,
+        )
+        return [
+            AuditEntry(
+                datetime.fromtimestamp(when, UTC),
+                name,
+                number,
+                kind,
+                bool(masked),
+                shape,
+                size,
+                digest.hex(),
+            )
+            for when, name, number, kind, masked, shape, size, digest in rows
+        ]
+
+
+def plan_changed(study: str) -> ProtocolError:
+    return ProtocolError(
+        f"The plan or roster of the study {study} is not the one that this site agreed to.",
+        "Tell the other sites and the operator, and create a study with a new name.",
+    )

@@ -1,0 +1,1 @@
+"""Tables: rows of numbers over named features."""

@@ -1,0 +1,1 @@
+"""What both the sites and the coordinator need. It imports neither."""

@@ -1,0 +1,78 @@
+"""Where a study stands, as its members and the operator see it."""
+
+from dataclasses import dataclass
+from typing import Literal, Self, TypeAlias
+
+from fedpca_common.commands import print_table
+from fedpca_common.errors import FedPCAError, ProtocolError
+from fedpca_common.plan import Plan
+from fedpca_common.wire import failure_from_proto, failure_to_proto, printable
+from fedpca_proto.v1 import study_pb2
+
+State: TypeAlias = Literal["open", "done", "failed"]
+
+_STATES: dict[State, study_pb2.StudyState.ValueType] = {
+    "open": study_pb2.STUDY_STATE_OPEN,
+    "done": study_pb2.STUDY_STATE_DONE,
+    "failed": study_pb2.STUDY_STATE_FAILED,
+}
+
+
+@dataclass(frozen=True)
+class Status:
+    plan: Plan
+    state: State
+    round: int = 0
+    kind: str = ""
+    awaited: tuple[str, ...] = ()
+    failure: FedPCAError | None = None
+
+    @classmethod
+    def from_proto(cls, message: study_pb2.StudyStatus) -> Self:
+        state = next((name for name, code in _STATES.items() if code == message.state), None)
+        if state is None:
+            raise ProtocolError("The coordinator reports an unknown state.")
+        return cls(
+            Plan.from_proto(message.plan),
+            state,
+            message.round,
+            printable(message.kind),
+            tuple(map(printable, message.awaited)),
+            failure_from_proto(message.failure) if state == "failed" else None,
+        )
+
+    def to_proto(self) -> study_pb2.StudyStatus:
+        return study_pb2.StudyStatus(
+            plan=self.plan.to_proto(),
+            state=_STATES[self.state],
+            round=self.round,
+            kind=self.kind,
+            awaited=self.awaited,
+            failure=failure_to_proto(self.failure) if self.failure else None,
+        )
+
+    @property
+    def detail(self) -> str:
+        """One line for a person."""
+        if self.failure:
+            return self.failure.cause
+        if self.state == "done":
+            return "the result is ready"
+        if self.awaited:
+            return f"round {self.round} ({self.kind}) waits for {', '.join(self.awaited)}"
+        return "the coordinator is computing"
+
+
+def print_statuses(statuses: list[Status]) -> None:
+    rows = [
+        (
+            item.plan.name,
+            item.plan.method,
+            item.plan.k,
+            len(item.plan.sites),
+            item.state,
+            item.detail,
+        )
+        for item in statuses
+    ]
+    print_table(("STUDY", "METHOD", "K", "SITES", "STATE", "DETAIL"), rows)

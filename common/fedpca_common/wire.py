@@ -1,0 +1,30 @@
+"""Conventions of every call: the protocol version, and how errors travel."""
+
+from fedpca_common.errors import FedPCAError, error_for
+from fedpca_proto.v1 import common_pb2
+
+PROTOCOL_KEY = "fedpca-protocol"
+PROTOCOL_VERSION = "1"
+ERROR_KEY = "fedpca-error-bin"
+
+# gRPC drops metadata past 8 KB, and an error travels there.
+_MOST_CHARACTERS = 900
+
+
+def printable(text: str) -> str:
+    """Keep the other party's text from steering a terminal or forging a line."""
+    return "".join(c if c.isprintable() else "?" for c in text[:_MOST_CHARACTERS])
+
+
+def failure_to_proto(error: FedPCAError) -> common_pb2.Failure:
+    return common_pb2.Failure(
+        status=error.status, cause=printable(error.cause), next_step=printable(error.next_step)
+    )
+
+
+def failure_from_proto(message: common_pb2.Failure) -> FedPCAError:
+    return error_for(message.status, printable(message.cause), printable(message.next_step))
+
+
+def join_address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,1 @@
+"""The coordinator: the round engine, the study algorithms and the admin commands."""

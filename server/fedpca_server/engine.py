@@ -1,0 +1,193 @@
+"""The round engine: it drives each open study's algorithm, and makes every step durable.
+
+One task runs each study. For each round that the algorithm yields, the task stores the question,
+publishes it, waits for the whole roster, sums masked answers, and sends the reply back in. After
+a restart the algorithm runs again from the top, and rounds that are stored are not asked again.
+Waiting sites are woken by an event. NumPy and SQLite work stays off the event loop.
+"""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import count
+
+from fedpca_common.arrays import Arrays
+from fedpca_common.errors import FedPCAError, StudyFailedError
+from fedpca_common.parcel import Parcel, layout_of
+from fedpca_common.plan import Plan
+from fedpca_common.threads import thread_count
+from fedpca_server.algorithms.asking import Reply, Round, Steps, sum_answers
+from fedpca_server.algorithms.study import run_study
+from fedpca_server.store import Store
+
+_log = logging.getLogger(__name__)
+
+_DISK_RETRY_SECONDS = 5.0
+
+
+@dataclass
+class OpenRound:
+    """A published question, and the sites that still owe an answer."""
+
+    number: int
+    round: Round
+    question: Parcel
+    awaited: set[str]
+    complete: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def strike(self, *sites: str) -> None:
+        self.awaited.difference_update(sites)
+        if not self.awaited:
+            self.complete.set()
+
+
+class Run:
+    """One open study. `changed` fires when it publishes a round or ends."""
+
+    task: asyncio.Task[None]
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.open: OpenRound | None = None
+        self.changed = asyncio.Event()
+
+    def publish(self, round_: OpenRound | None) -> None:
+        self.open = round_
+        self.changed.set()
+        self.changed = asyncio.Event()
+
+
+class Engine:
+    def __init__(
+        self, store: Store, algorithm: Callable[[Plan], Steps[Arrays]] = run_study
+    ) -> None:
+        self.store = store
+        self.runs: dict[str, Run] = {}
+        self._algorithm = algorithm
+        # Its own threads, so that a long computation never delays a call's look-ups.
+        self._computers = ThreadPoolExecutor(max(2, thread_count()), "fedpca-engine")
+
+    async def start(self) -> None:
+        for status in await asyncio.to_thread(self.store.open_studies):
+            self._launch(status.plan)
+
+    async def stop(self) -> None:
+        tasks = [run.task for run in self.runs.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        await asyncio.to_thread(self._computers.shutdown, cancel_futures=True)
+
+    async def create(self, plan: Plan) -> None:
+        await asyncio.to_thread(self.store.create, plan)
+        status = await asyncio.to_thread(self.store.status, plan.name, plan.sites[0])
+        if status.state == "open" and plan.name not in self.runs:
+            _log.info("study %s created", plan.name)
+            self._launch(plan)
+
+    async def fail(self, study: str, error: FedPCAError) -> None:
+        await asyncio.to_thread(self.store.fail, study, error)
+        if run := self.runs.get(study):
+            _log.info("study %s cancelled", study)
+            run.task.cancel()
+
+    def _launch(self, plan: Plan) -> None:
+        run = self.runs[plan.name] = Run(plan)
+
+        def retire(_: object) -> None:
+            del self.runs[plan.name]
+            run.publish(None)
+
+        run.task = asyncio.create_task(self._supervise(run))
+        run.task.add_done_callback(retire)
+
+    async def _supervise(self, run: Run) -> None:
+        """A disk fault is waited out, since everything acknowledged is still stored."""
+        while True:
+            try:
+                return await self._conclude(run)
+            except (OSError, sqlite3.OperationalError) as error:
+                _log.error("study %s waits for the disk: %s", run.plan.name, error)
+                await asyncio.sleep(_DISK_RETRY_SECONDS)
+
+    async def _conclude(self, run: Run) -> None:
+        name = run.plan.name
+        try:
+            await self._drive(run)
+            _log.info("study %s done", name)
+            return
+        except (OSError, sqlite3.OperationalError):
+            raise
+        except FedPCAError as error:
+            failure = error
+        except Exception:
+            _log.exception("study %s met an internal error", name)
+            failure = StudyFailedError(
+                "The coordinator could not combine the answers.", "Ask its operator for the log."
+            )
+        await asyncio.to_thread(self.store.fail, name, failure)
+        _log.info("study %s failed", name)
+
+    async def _drive(self, run: Run) -> None:
+        loop, steps = asyncio.get_running_loop(), self._algorithm(run.plan)
+        last: OpenRound | None = None
+        for number in count(1):
+            last = await loop.run_in_executor(
+                self._computers, self._advance, run.plan, steps, last, number
+            )
+            if last is None:
+                return
+            if last.awaited:
+                run.publish(last)
+                await self._collect(run.plan, last)
+
+    async def _collect(self, plan: Plan, round_: OpenRound) -> None:
+        try:
+            await asyncio.wait_for(round_.complete.wait(), plan.deadline - time.time())
+        except TimeoutError:
+            raise StudyFailedError(
+                f"The deadline passed with no answer to round {round_.number} from "
+                f"{', '.join(sorted(round_.awaited))}.",
+                "Create the study again, with a longer --deadline or without those sites.",
+            ) from None
+
+    def _advance(
+        self, plan: Plan, steps: Steps[Arrays], last: OpenRound | None, number: int
+    ) -> OpenRound | None:
+        """Feed in the last round's reply, and store the next question or the result."""
+        try:
+            round_ = steps.send(self._reply(plan, last)) if last else next(steps)
+        except StopIteration as done:
+            self.store.finish(plan.name, Parcel.pack(done.value))
+            return None
+        stored = self.store.question(plan.name, number)
+        if stored is None:
+            question = Parcel.pack(round_.question)
+            self.store.ask(plan.name, number, round_.kind, question)
+            return OpenRound(number, round_, question, set(plan.sites))
+        kind, question = stored
+        if (kind, question.header.layout) != (round_.kind, layout_of(round_.question)):
+            raise StudyFailedError(
+                f"After a restart, the coordinator cannot retrace round {number}.",
+                "Create the study again.",
+            )
+        awaited = set(plan.sites) - self.store.answered(plan.name, number)
+        return OpenRound(number, round_, question, awaited)
+
+    def _reply(self, plan: Plan, closed: OpenRound) -> Reply:
+        number = closed.number
+
+        def answer_of(site: str) -> Arrays:
+            return self.store.answer(plan.name, number, site).arrays()
+
+        if not closed.round.masked:
+            return Reply(closed.question.arrays(), {}, answer_of)
+        total = self.store.total(plan.name, number)
+        if total is None:
+            total = Parcel.pack(sum_answers(map(answer_of, plan.sites)))
+            self.store.keep_total(plan.name, number, total)
+        return Reply(closed.question.arrays(), total.arrays(), answer_of)

@@ -1,0 +1,112 @@
+"""The coordinator's state folder: its settings and keys, and its database."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from cryptography import x509
+
+from fedpca_common import certificates
+from fedpca_common.certificates import PrivateKey
+from fedpca_common.credentials import Credentials
+from fedpca_common.database import Database
+from fedpca_common.errors import InputError
+from fedpca_common.files import read_document, write_document
+from fedpca_common.plan import check_name, check_range
+from fedpca_common.wire import join_address
+from fedpca_server import registry, store
+from fedpca_server.authority import Authority
+
+FORMAT = 1
+
+_KIND = "fedpca coordinator file"
+_SETTINGS = "coordinator.json"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The names that sites dial, the authority, and the key that the server proves itself with."""
+
+    hosts: tuple[str, ...]
+    port: int
+    authority: Authority
+    server_key: PrivateKey
+
+    @property
+    def address(self) -> str:
+        return join_address(self.hosts[0], self.port)
+
+    def server_certificate(self) -> x509.Certificate:
+        """Issued afresh from the stored key, so that it always fits the current names."""
+        role = certificates.COORDINATOR
+        return self.authority.issue(role, role, self.server_key.public_key(), hosts=self.hosts)
+
+    def save(self, folder: Path) -> None:
+        content = {
+            "hosts": self.hosts,
+            "port": self.port,
+            "authority": certificates.to_pem(self.authority.certificate),
+            "authority_key": certificates.key_to_pem(self.authority.key),
+            "server_key": certificates.key_to_pem(self.server_key),
+        }
+        write_document(folder / _SETTINGS, _KIND, FORMAT, content)
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        if not (folder / _SETTINGS).exists():
+            raise InputError(
+                f"{folder} holds no coordinator.",
+                "Run `fedpca-coordinator init --host NAME`, or pass the right --state.",
+            )
+        with read_document(folder / _SETTINGS, _KIND, FORMAT) as content:
+            authority = Authority(
+                certificates.key_from_pem(content["authority_key"]),
+                certificates.from_pem(content["authority"]),
+            )
+            key = certificates.key_from_pem(content["server_key"])
+            return cls(tuple(content["hosts"]), int(content["port"]), authority, key)
+
+
+def initialize(folder: Path, hosts: Sequence[str], port: int) -> Settings:
+    """Make the authority and the server's key in a folder that has none."""
+    check_range("--port", port, 1, 65_535)
+    if (folder / _SETTINGS).exists():
+        raise InputError(
+            f"{folder} already holds a coordinator. A new one would lock its sites out.",
+            "Run `fedpca-coordinator serve`, or pass another --state.",
+        )
+    settings = Settings(tuple(hosts), port, Authority.create(), certificates.new_key())
+    settings.server_certificate()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    settings.save(folder)
+    return settings
+
+
+class State:
+    """An open state folder. The daemon and the admin commands may hold one at the same time."""
+
+    def __init__(self, folder: Path, *, durable: bool = True) -> None:
+        self.folder = folder
+        self.settings = Settings.load(folder)
+        schema = registry.SCHEMA + store.SCHEMA
+        self.database = Database(folder / "coordinator.db", schema, FORMAT, durable=durable)
+        self.registry = registry.Registry(self.database)
+        self.store = store.Store(self.database)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.database.close()
+
+    def invite(self, site: str, lifetime: timedelta) -> Credentials:
+        """A single-use certificate that can only enroll. It voids the site's earlier invites."""
+        key, authority = certificates.new_key(), self.settings.authority
+        certificate = authority.issue(
+            check_name(site, "site"), certificates.INVITE, key.public_key(), lifetime
+        )
+        invite = Credentials(self.settings.address, authority.certificate, certificate, key)
+        self.registry.invite(invite.holder)
+        return invite
