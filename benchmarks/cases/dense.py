@@ -19,12 +19,12 @@ INPUTS = {
 
 
 def ours(folder: Path) -> np.ndarray:
-    from fedpca.matrices.dense import DenseMatrix
+    from fedpca.matrices.dense import dense_matrix
     from fedpca.matrices.standardized import Standardized
 
     rows = np.load(folder / "pooled.npy")
     with timed():
-        matrix, d = DenseMatrix(rows), rows.shape[1]
+        matrix, d = dense_matrix(rows), rows.shape[1]
         centred = Standardized(matrix, np.arange(d), matrix.moments.mean, np.ones(d))
         return centred.principal_axes(K).vectors
 

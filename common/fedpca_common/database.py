@@ -17,7 +17,9 @@ from typing import Any
 import numpy as np
 
 from fedpca_common.files import check_format, sync_folder
-from fedpca_common.parcel import CHUNK_BYTES, Header, Parcel
+from fedpca_common.parcel import Header, Parcel
+
+_INLINE_BYTES = 2**18
 
 _PARCELS = """
 CREATE TABLE parcels (
@@ -33,7 +35,7 @@ class Draft:
     def __init__(self, header: Header, folder: Path, durable: bool) -> None:
         self.header = header
         self.inline = bytearray()
-        self.path = folder / secrets.token_hex(16) if header.length > CHUNK_BYTES else None
+        self.path = folder / secrets.token_hex(16) if header.length > _INLINE_BYTES else None
         self.kept = False
         self._durable = durable
         self._file = self.path.open("xb") if self.path else None

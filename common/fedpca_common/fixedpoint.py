@@ -18,6 +18,7 @@ _HEADROOM = 2.0
 _WIDE_BYTES = WIDE.itemsize
 _WIDE_LIMIT = 2 ** (8 * _WIDE_BYTES - 1) // MAX_SITES
 _MEAN_BITS = 128
+_PIECE_ENTRIES = 2**15
 
 
 def _overflow() -> StudyFailedError:
@@ -34,19 +35,25 @@ def encode(
 
     Entry (j, c) of every term, and of the total, must be at most row_bound[j]·column_bound[c].
     """
-    scaled = np.multiply(values, _UNIT / np.asarray(column_bound), dtype=np.float64, order="C")
-    scaled /= row_bound if np.isscalar(row_bound) else np.asarray(row_bound)[:, None]
-    if not max(scaled.max(initial=0), -scaled.min(initial=0)) <= _HEADROOM * _UNIT:
-        raise _overflow()
-    words: Array = np.rint(scaled, out=scaled).astype(np.int64).view(np.uint64)
-    return words
+    words = np.empty(values.shape, np.int64)
+    factor = _UNIT / np.asarray(column_bound)
+    # Pieces stay in the cache, and need no temporary array of full size.
+    step = max(1, _PIECE_ENTRIES * len(values) // max(values.size, 1))
+    for start in range(0, len(values), step):
+        rows = slice(start, start + step)
+        scaled = np.multiply(values[rows], factor, dtype=np.float64)
+        scaled /= row_bound[rows, None] if isinstance(row_bound, np.ndarray) else row_bound
+        if not np.abs(scaled).max(initial=0) <= _HEADROOM * _UNIT:
+            raise _overflow()
+        words[rows] = np.rint(scaled, out=scaled)
+    return words.view(np.uint64)
 
 
 def decode(
     words: Array, row_bound: Array | float = 1.0, column_bound: Array | float = 1.0
 ) -> Array:
     values: Array = words.view(np.int64) * (np.asarray(column_bound) / _UNIT)
-    values *= row_bound if np.isscalar(row_bound) else np.asarray(row_bound)[:, None]
+    values *= row_bound[:, None] if isinstance(row_bound, np.ndarray) else row_bound
     return values
 
 

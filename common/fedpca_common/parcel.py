@@ -13,7 +13,7 @@ from fedpca_common.errors import InputError, ProtocolError
 from fedpca_common.limits import MAX_PARCEL_ARRAYS, MAX_PARCEL_BYTES
 from fedpca_proto.v1 import common_pb2
 
-CHUNK_BYTES = 256 * 1024
+CHUNK_BYTES = 2**20
 
 _DTYPES: dict[str, np.dtype[Any]] = {
     **{code: np.dtype("<" + code) for code in ("u1", "u8", "i8", "f4", "f8")},
@@ -115,10 +115,15 @@ class Parcel:
 
     @classmethod
     def pack(cls, arrays: Arrays) -> Self:
+        """A lone array may be shared, not copied, so it must not change afterwards."""
         layout = layout_of(arrays)
-        body = np.zeros(_length(layout), np.uint8)
-        for name, view in _views(layout, body).items():
-            view[...] = arrays[name]
+        length = _length(layout)
+        if [array.nbytes for array in arrays.values()] == [length]:
+            body = np.ascontiguousarray(*arrays.values()).reshape(-1).view(np.uint8)
+        else:
+            body = np.zeros(length, np.uint8)
+            for name, view in _views(layout, body).items():
+                view[...] = arrays[name]
         return cls(Header(layout, body.size, hashlib.sha256(body.data).digest()), body)
 
     def arrays(self) -> dict[str, Array]:

@@ -11,7 +11,7 @@ from fedpca_server.engine import Engine, OpenRound
 # An answer that lists features has no layout to check it against.
 MAX_LISTING_BYTES = 2**30
 
-_BATCH_CHUNKS = 16
+_BATCH_CHUNKS = 4
 
 
 async def accept(

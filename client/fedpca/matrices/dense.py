@@ -5,6 +5,7 @@ result. Missing cells, a large offset or another element type make that unsafe. 
 fit the cache are centred first, on all threads.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
 
@@ -14,21 +15,22 @@ from numpy.typing import DTypeLike
 
 from fedpca.matrices.matrix import Matrix, Moments
 from fedpca_common.arrays import Array
+from fedpca_common.linalg.eigensolver import is_narrow
 from fedpca_common.threads import map_ranges, map_ranges_with_blas
 
 _TILE_CELLS = 2**17
 _STRIP_COLUMNS = 1024
+_COMPILED_CELLS = 30_000_000
 
 # Subtracting the centre afterwards loses about log10(offset²/variance)/2 digits.
 _SAFE_OFFSET = {np.dtype(np.float32): 25.0, np.dtype(np.float64): 1e4}
 
 
-def _slices(start: int, stop: int, step: int) -> Iterator[slice]:
+def slices(start: int, stop: int, step: int) -> Iterator[slice]:
     return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
 def tile_moments(tile: Array) -> Moments:
-    """Shifting by an observed value spares the squares from cancelling, at any offset."""
     shift = tile[0].astype(np.float64)
     shifted = np.subtract(tile, shift, dtype=np.float64)
     sums = shifted.sum(axis=0)
@@ -40,9 +42,7 @@ def tile_moments(tile: Array) -> Moments:
         np.subtract(tile, shift, out=shifted)
         shifted[missing] = 0
         sums = shifted.sum(axis=0)
-    gap = sums / np.maximum(count, 1)
-    squares = np.einsum("ij,ij->j", shifted, shifted) - sums * gap
-    return Moments(count, shift + gap, np.maximum(squares, 0))
+    return Moments.from_shifted(count, shift, sums, np.einsum("ij,ij->j", shifted, shifted))
 
 
 class DenseMatrix(Matrix):
@@ -64,13 +64,13 @@ class DenseMatrix(Matrix):
         height = _TILE_CELLS // min(d, _STRIP_COLUMNS)
 
         def strip(start: int, stop: int, columns: slice) -> Moments:
-            tiles = (self.array[rows, columns] for rows in _slices(start, stop, height))
+            tiles = (self.array[rows, columns] for rows in slices(start, stop, height))
             return reduce(Moments.merge, map(tile_moments, tiles))
 
         # An infinite cell gives an infinite or NaN mean, which the caller reports.
         @np.errstate(all="ignore")
         def share(start: int, stop: int) -> Moments:
-            return _side_by_side([strip(start, stop, s) for s in _slices(0, d, _STRIP_COLUMNS)])
+            return _side_by_side([strip(start, stop, s) for s in slices(0, d, _STRIP_COLUMNS)])
 
         with np.errstate(all="ignore"):
             return reduce(Moments.merge, map_ranges(share, n, height))
@@ -88,7 +88,7 @@ class DenseMatrix(Matrix):
 
     def digest(self) -> bytes:
         checksum = xxhash.xxh3_128(repr(self.shape).encode())
-        for rows in _slices(0, self.shape[0], max(1, _TILE_CELLS // self.shape[1])):
+        for rows in slices(0, self.shape[0], max(1, _TILE_CELLS // self.shape[1])):
             checksum.update(np.ascontiguousarray(self.array[rows]).data.cast("B"))
         return checksum.digest()
 
@@ -119,7 +119,7 @@ class DenseMatrix(Matrix):
 
         def share(start: int, stop: int) -> Array:
             total = start_with()
-            for panel in _slices(start, stop, step):
+            for panel in slices(start, stop, step):
                 add(total, panel)
             return total
 
@@ -196,3 +196,18 @@ def _side_by_side(strips: list[Moments]) -> Moments:
         np.concatenate([strip.mean for strip in strips]),
         np.concatenate([strip.squares for strip in strips]),
     )
+
+
+def dense_matrix(array: Array) -> DenseMatrix:
+    """Compiled kernels where the products repay the time that it takes to load them."""
+    loaded = "fedpca_common.kernels" in sys.modules
+    if (
+        array.size >= (_COMPILED_CELLS // 32 if loaded else _COMPILED_CELLS)
+        and not is_narrow(min(array.shape), 1)
+        and array.dtype in (np.float32, np.float64)
+        and array.flags.forc
+    ):
+        from fedpca.matrices.compiled import CompiledMatrix
+
+        return CompiledMatrix(array)
+    return DenseMatrix(array)

@@ -24,6 +24,12 @@ class Moments:
     mean: Array
     squares: Array
 
+    @staticmethod
+    def from_shifted(count: Array, shift: Array, sums: Array, squares: Array) -> "Moments":
+        """From totals of cells − shift. An observed value as shift keeps them from cancelling."""
+        gap = sums / np.maximum(count, 1)
+        return Moments(count, shift + gap, np.maximum(squares - sums * gap, 0))
+
     def merge(self, other: "Moments") -> "Moments":
         """The moments of both sets of rows, by the update of Chan, Golub and LeVeque."""
         count = self.count + other.count

@@ -59,6 +59,8 @@ def open_channel(credentials: Credentials) -> grpc.Channel:
         ("grpc.enable_http_proxy", int(not _is_loopback(credentials.address))),
         ("grpc.max_reconnect_backoff_ms", 5_000),
         ("grpc.use_local_subchannel_pool", 1),
+        # Read streams on the calling thread, which saves a hand-over for each message.
+        ("SingleThreadedUnaryStream", 1),
     ]
     return grpc.secure_channel(f"dns:///{credentials.address}", tls, options)
 

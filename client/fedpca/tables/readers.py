@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedpca.matrices.dense import DenseMatrix
+from fedpca.matrices.dense import dense_matrix
 from fedpca.tables.options import TableOptions
 from fedpca.tables.table import Table
 from fedpca_common.arrays import Array
@@ -44,7 +44,7 @@ def _from_array(array: Array, source: str) -> Table:
             f"{source} holds {array.dtype} in shape {array.shape}.",
             "Give numbers in two dimensions, with one row for each sample.",
         )
-    return Table(source, DenseMatrix(array), positional_names(array.shape[1]), named=False)
+    return Table(source, dense_matrix(array), positional_names(array.shape[1]), named=False)
 
 
 def _numbers(cells: "pl.Series") -> "tuple[pl.Series, pl.Series]":
@@ -85,5 +85,5 @@ def _read_csv(path: Path, options: TableOptions) -> Table:
             columns.append(numbers.to_numpy())
     array = np.array(columns).reshape(len(columns), cells.height).T
     return Table(
-        str(path), DenseMatrix(array), features, named, pl.DataFrame(labels) if labels else None
+        str(path), dense_matrix(array), features, named, pl.DataFrame(labels) if labels else None
     )

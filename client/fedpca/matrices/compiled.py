@@ -1,0 +1,105 @@
+"""A large dense array, multiplied by compiled kernels."""
+
+from functools import reduce
+
+import numpy as np
+
+from fedpca.matrices import dense_kernels
+from fedpca.matrices.dense import DenseMatrix, slices
+from fedpca.matrices.matrix import Moments
+from fedpca_common.arrays import Array
+from fedpca_common.kernels import LANES, aligned_zeros, from_strips, to_strips
+from fedpca_common.threads import map_ranges
+
+# A panel is multiplied twice while it is in the cache.
+_PANEL_BYTES = 2**21
+# float32 sums move to float64 after this many terms.
+_FLUSH = 8192
+
+
+class CompiledMatrix(DenseMatrix):
+    """A contiguous array of floats. A column-major one is handled as its row-major transpose.
+
+    An `axis` here is one of that row-major array, `_cells`.
+    """
+
+    def __init__(self, array: Array) -> None:
+        super().__init__(array)
+        self._rows = 0 if array.flags.c_contiguous else 1
+        self._cells = (array.T if self._rows else array).view()
+        # One compiled version then serves arrays in memory and mapped files.
+        self._cells.flags.writeable = False
+        self._zeros = np.zeros(self.shape[0])
+
+    def measure(self) -> Moments:
+        n, d = self.shape
+        shift = self.array[0].astype(np.float64)
+        lacking = np.flatnonzero(np.isnan(shift))
+        for rows in slices(1, n, 64):
+            if not lacking.size:
+                break
+            shift[lacking] = np.fmax.reduce(self.array[rows, lacking], axis=0)
+            lacking = lacking[np.isnan(shift[lacking])]
+        shift[lacking] = 0
+        totals = np.zeros((3, d))
+        add = dense_kernels.row_sums if self._rows else dense_kernels.column_sums
+        map_ranges(lambda start, stop: add(self._cells, start, stop, shift, totals), d, LANES)
+        with np.errstate(all="ignore"):
+            return Moments.from_shifted(totals[0].astype(np.int64), shift, totals[1], totals[2])
+
+    def _multiply(
+        self, center: Array, axis: int, panel: slice, strips: Array, out: Array, onto: int
+    ) -> None:
+        """Multiply a panel that is cut along `axis`, so that `out` runs along the axis `onto`."""
+        n, d = self._cells.shape
+        window = (0, n, panel.start, panel.stop) if axis else (panel.start, panel.stop, 0, d)
+        across, down = (self._zeros, center) if self._rows else (center, self._zeros)
+        multiply = dense_kernels.transposed_times if onto else dense_kernels.times
+        multiply(self._cells, across, down, window, strips, out)
+
+    def _one_way(self, block: Array, center: Array, onto: int) -> Array:
+        strips = to_strips(block, self._working_type(block.dtype))
+
+        def share(start: int, stop: int) -> Array:
+            out = aligned_zeros((len(strips), stop - start, LANES), strips.dtype)
+            self._multiply(center, onto, slice(start, stop), strips, out, onto)
+            return from_strips(out, block.shape[1])
+
+        return np.vstack(map_ranges(share, self._cells.shape[onto], LANES))
+
+    def _there_and_back(
+        self, block: Array, center: Array, axis: int, weight: Array | None
+    ) -> Array:
+        strips = to_strips(block, self._working_type(block.dtype))
+        step = _PANEL_BYTES // (len(block) * self._cells.itemsize) // 8 * 8
+        step = max(step, 256 if axis else 64)
+
+        def share(start: int, stop: int) -> Array:
+            total = np.zeros(strips.shape)
+            for run in slices(start, stop, max(step, _FLUSH)):
+                partial = aligned_zeros(strips.shape, strips.dtype)
+                for panel in slices(run.start, run.stop, step):
+                    inner = aligned_zeros(
+                        (len(strips), panel.stop - panel.start, LANES), strips.dtype
+                    )
+                    self._multiply(center, axis, panel, strips, inner, axis)
+                    if weight is not None:
+                        inner *= weight[panel, None] ** 2
+                    self._multiply(center, axis, panel, inner, partial, 1 - axis)
+                total += partial
+            return total
+
+        total = reduce(np.add, map_ranges(share, self._cells.shape[axis], LANES))
+        return from_strips(total, block.shape[1])
+
+    def times(self, block: Array, center: Array) -> Array:
+        return self._one_way(block, center, self._rows)
+
+    def transposed_times(self, block: Array, center: Array) -> Array:
+        return self._one_way(block, center, 1 - self._rows)
+
+    def scatter_times(self, block: Array, center: Array) -> Array:
+        return self._there_and_back(block, center, self._rows, None)
+
+    def gram_times(self, block: Array, center: Array, weight: Array) -> Array:
+        return self._there_and_back(block, center, 1 - self._rows, weight)

@@ -1,0 +1,175 @@
+"""What compiled kernels share: one decorator, and vectors of 16 lanes.
+
+Importing this file loads numba, which takes a few tenths of a second, so small jobs avoid it.
+Kernels release the interpreter lock and are threaded with `threads.map_ranges`.
+
+The vectors are LLVM's own. It splits them into whatever registers the processor has, so the same
+kernel is right with AVX-512, AVX2 or NEON. They exist only inside a kernel.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+from numba.extending import intrinsic, models, register_model
+from numpy.typing import DTypeLike
+
+from fedpca_common.arrays import Array
+
+LANES = 16
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class _QuickCache(FunctionCache):
+    """numba's own cache first loads the whole compiler, which takes half a second.
+
+    Stored machine code needs only the allocator. A kernel that needs more, such as `np.dot` or
+    a dict, must not use this decorator.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile on first use, and keep the machine code for later processes.
+
+    numba keeps it beside the source or in the user's cache folder. Where neither can be
+    written, each process compiles for itself. Sums may be reordered, and NaN keeps its meaning.
+    """
+    compiled: Any = numba.njit(
+        nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
+    )(function)
+    with suppress(RuntimeError):
+        compiled._cache = _QuickCache(function)
+    return cast(_Function, compiled)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An array that starts on a cache line, so that no vector in it straddles two."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def to_strips(block: Array, dtype: DTypeLike) -> Array:
+    """Cut a block of shape (n, width) into strips of shape (n, LANES), padded with zeros."""
+    strips = aligned_zeros((-(-block.shape[1] // LANES), len(block), LANES), dtype)
+    for index, strip in enumerate(strips):
+        columns = block[:, index * LANES : (index + 1) * LANES]
+        strip[:, : columns.shape[1]] = columns
+    return strips
+
+
+def from_strips(strips: Array, width: int) -> Array:
+    return (strips[0] if len(strips) == 1 else np.hstack(list(strips)))[:, :width]
+
+
+class _Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, LANES))
+
+
+def _operation(typer: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(typer))
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array_type = signature.args[0]
+    array = context.make_array(array_type)(context, builder, values[0])
+    row = context.cast(builder, values[1], signature.args[1], types.intp)
+    vector = context.get_value_type(_Vector(array_type.dtype))
+    return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [row], source_etype=vector)
+
+
+@_operation
+def load(_: Any, array: Any, row: Any) -> Any:
+    """`load(array, row)`: one row of a contiguous array of LANES columns. Nothing is checked."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        return builder.load(_address(context, builder, signature, values), align=1, typ=vector)
+
+    return (_Vector(array.dtype)(array, row), build) if array.layout == "C" else None
+
+
+@_operation
+def store(_: Any, array: Any, row: Any, vector: Any) -> Any:
+    """`store(array, row, vector)`: the reverse of `load`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _address(context, builder, signature, values), align=1)
+        return context.get_dummy_value()
+
+    fits = array.layout == "C" and vector.dtype == array.dtype
+    return (types.none(array, row, vector), build) if fits else None
+
+
+@_operation
+def zero_like(_: Any, array: Any) -> Any:
+    """`zero_like(array)`: a vector of zeros, of the array's element type."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return ir.Constant(context.get_value_type(signature.return_type), None)
+
+    return _Vector(array.dtype)(array), build
+
+
+@_operation
+def add(_: Any, first: Any, second: Any) -> Any:
+    """`add(first, second)`, for vectors of floats."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.fadd(*values)
+
+    return first(first, first), build
+
+
+@_operation
+def add_scaled(_: Any, total: Any, scalar: Any, vector: Any) -> Any:
+    """`add_scaled(total, scalar, vector)`: total + scalar·vector, fused where that is possible."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        factor = context.cast(builder, values[1], signature.args[1], total.dtype)
+        lane = builder.insert_element(ir.Constant(values[0].type, None), factor, cgutils.int32_t(0))
+        first = ir.Constant(ir.VectorType(cgutils.int32_t, LANES), None)
+        product = builder.fmul(
+            builder.shuffle_vector(lane, lane, first), values[2], flags=["contract"]
+        )
+        return builder.fadd(values[0], product, flags=["contract"])
+
+    return total(total, scalar, total), build
+
+
+@_operation
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """`prefetch(array, index)`: start to fetch an element, counted flat. Any index is safe."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # For reading, into the second-level cache, as data.
+        builder.call(function, [address, *map(cgutils.int32_t, (0, 2, 1))])
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), build

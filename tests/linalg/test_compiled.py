@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from fedpca.matrices import compiled
+from fedpca.matrices.compiled import CompiledMatrix
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-12)])
+@pytest.mark.parametrize(("n", "d", "width"), [(67, 2309, 16), (531, 45, 19), (3, 5, 1)])
+def test_kernels_equal_numpy(n, d, width, dtype, tolerance, order, monkeypatch):
+    monkeypatch.setattr(compiled, "_PANEL_BYTES", 0)
+    monkeypatch.setattr(compiled, "_FLUSH", 100)
+    rng = np.random.default_rng(0)
+    rows = np.asarray(rng.standard_normal((n, d)) + 1e4, dtype, order=order)
+    rows[:-1][rng.random((n - 1, d)) < 0.2] = np.nan
+    matrix, exact = CompiledMatrix(rows), rows.astype(np.float64)
+    mean, weight = np.nanmean(exact, axis=0), rng.random(d)
+    centred = np.nan_to_num(exact - mean)
+    np.testing.assert_array_equal(matrix.moments.count, np.sum(rows == rows, axis=0))
+    np.testing.assert_allclose(matrix.moments.mean, mean, rtol=1e-14)
+    np.testing.assert_allclose(matrix.moments.squares, np.sum(centred**2, axis=0), atol=1e-9)
+    right, left = (rng.standard_normal((size, width)).astype(dtype) for size in (d, n))
+    for found, expected in [
+        (matrix.times(right, mean), centred @ right),
+        (matrix.transposed_times(left, mean), centred.T @ left),
+        (matrix.scatter_times(right, mean), centred.T @ (centred @ right)),
+        (matrix.gram_times(left, mean, weight), (centred * weight**2) @ (centred.T @ left)),
+    ]:
+        np.testing.assert_allclose(found, expected, atol=tolerance * np.abs(expected).max())
