@@ -17,7 +17,8 @@ from fedpca_common.errors import (
 if TYPE_CHECKING:
     from fedpca.results.model import Model, load
     from fedpca.results.result import Result
-    from fedpca.simulation import Simulation, simulate
+    from fedpca.results.simulation import Simulation
+    from fedpca.simulation import simulate
     from fedpca.site.site import Site
 
 __all__ = [
@@ -37,7 +38,7 @@ __all__ = [
 _MODULES = {
     "Model": "results.model",
     "Result": "results.result",
-    "Simulation": "simulation",
+    "Simulation": "results.simulation",
     "Site": "site.site",
     "load": "results.model",
     "simulate": "simulation",

@@ -7,7 +7,8 @@ import numpy as np
 from fedpca.matrices.dense import DenseMatrix
 from fedpca.matrices.standardized import Standardized
 from fedpca.progress import Progress
-from fedpca.simulation import Simulation, simulate
+from fedpca.results.simulation import Simulation
+from fedpca.simulation import simulate
 from fedpca.tables.table import Table
 from fedpca_common.arrays import Array
 from fedpca_common.linalg.subspace import sin_theta

@@ -17,6 +17,7 @@ from fedpca_proto.v1 import plan_pb2
 Method = Literal["auto", "exact", "one-shot"]
 Center = Literal["pooled", "site"]
 FeatureRule = Literal["auto", "same", "common"]
+Transform = Literal["none", "log1p", "normalize-log1p"]
 
 DEFAULT_DEADLINE_DAYS = 7.0
 
@@ -67,6 +68,13 @@ class StudyOptions:
             "auto: same for tables, common for genotypes and .h5ad."
         ),
     ] = "auto"
+    transform: Annotated[
+        Transform,
+        Help(
+            "What every site applies to its table first. normalize-log1p scales each row to a "
+            "total of 10,000 before log1p."
+        ),
+    ] = "none"
     tol: Annotated[float, Help("Largest residual of a component, relative to its variance.")] = 1e-4
     max_rounds: Annotated[int, Help("Most product rounds that a site will answer.")] = 100
 
@@ -77,6 +85,7 @@ class StudyOptions:
         check_choice("--method", self.method, Method)
         check_choice("--center", self.center, Center)
         check_choice("--features", self.features, FeatureRule)
+        check_choice("--transform", self.transform, Transform)
 
     @property
     def masked(self) -> bool:

@@ -11,12 +11,9 @@ import grpc
 from fedpca_common import certificates
 from fedpca_common.errors import InputError
 from fedpca_common.parcel import CHUNK_BYTES
-from fedpca_proto.v1.enrollment_pb2_grpc import add_EnrollmentServiceServicer_to_server
-from fedpca_proto.v1.study_pb2_grpc import add_StudyServiceServicer_to_server
 from fedpca_server.engine import Engine
-from fedpca_server.services.enrollment import EnrollmentService
+from fedpca_server.services.catalog import add_services
 from fedpca_server.services.gate import Gate
-from fedpca_server.services.studies import StudyService
 from fedpca_server.state import Settings, State
 
 _OPTIONS = [
@@ -50,8 +47,7 @@ async def serving(state: State, listen: str, engine: Engine | None = None) -> As
         state.database.sweep()
         engine, gate = engine or Engine(state.store), Gate(state.registry)
         server = grpc.aio.server(options=_OPTIONS)
-        add_EnrollmentServiceServicer_to_server(EnrollmentService(state, gate), server)
-        add_StudyServiceServicer_to_server(StudyService(engine, state.registry, gate), server)
+        add_services(server, state, engine, gate)
         try:
             port = server.add_secure_port(listen, _credentials(state.settings))
         except RuntimeError:

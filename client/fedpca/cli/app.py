@@ -1,8 +1,11 @@
-"""Puts the commands together."""
+"""Puts the commands together: every `*_commands.py` beside this file brings its own."""
+
+import pkgutil
+from importlib import import_module
 
 import typer
 
-from fedpca.cli import local_commands, site_commands
+from fedpca import cli
 from fedpca_common.commands import run
 
 app = typer.Typer(
@@ -11,8 +14,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.add_typer(local_commands.app)
-app.add_typer(site_commands.app)
+for _module in pkgutil.iter_modules(cli.__path__):
+    if _module.name.endswith("_commands"):
+        app.add_typer(import_module(f"fedpca.cli.{_module.name}").app)
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, TypeVar, get_args, get_type_hints
@@ -35,6 +35,8 @@ def with_options(*groups: type) -> Callable[[_Command], _Command]:
             hints = get_type_hints(group, include_extras=True)
             for field in fields(group):
                 kind, about = get_args(hints[field.name])
+                # Typer takes a repeated flag only as a list.
+                kind = list[str] if kind == Sequence[str] else kind
                 flags = about.flags or ("--" + field.name.replace("_", "-"),)
                 option = typer.Option(*flags, help=about.text, metavar=about.metavar)
                 parameters.append(

@@ -38,6 +38,7 @@ class Plan(_message.Message):
     FEATURES_FIELD_NUMBER: _builtins.int
     TOL_FIELD_NUMBER: _builtins.int
     MAX_ROUNDS_FIELD_NUMBER: _builtins.int
+    TRANSFORM_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     uid: _builtins.str
     """Random hex digits that tell this study from any other of the same name."""
@@ -58,6 +59,8 @@ class Plan(_message.Message):
     """Converged means that each residual is at most this share of its eigenvalue."""
     max_rounds: _builtins.int
     """The most product rounds that a site answers."""
+    transform: _builtins.str
+    """What sites apply to their tables first: "none", "log1p" or "normalize-log1p"."""
     @_builtins.property
     def sites(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The roster, sorted."""
@@ -77,10 +80,11 @@ class Plan(_message.Message):
         features: _builtins.str = ...,
         tol: _builtins.float = ...,
         max_rounds: _builtins.int = ...,
+        transform: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["center", b"center", "deadline", b"deadline", "encrypt", b"encrypt", "features", b"features", "k", b"k", "max_rounds", b"max_rounds", "method", b"method", "name", b"name", "sites", b"sites", "standardize", b"standardize", "tol", b"tol", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["center", b"center", "deadline", b"deadline", "encrypt", b"encrypt", "features", b"features", "k", b"k", "max_rounds", b"max_rounds", "method", b"method", "name", b"name", "sites", b"sites", "standardize", b"standardize", "tol", b"tol", "transform", b"transform", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,63 @@
+"""The result of a study whose sites all ran on this machine."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from fedpca.results import files
+from fedpca.results.folder import staged_folder
+from fedpca.results.model import Model
+from fedpca.results.result import Result
+from fedpca_common.arrays import Array
+from fedpca_common.plan import Plan
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """The shared model and summary, and each site's own result, in input order."""
+
+    model: Model
+    summary: dict[str, Any]
+    sites: dict[str, Result]
+
+    @property
+    def components(self) -> Array:
+        """One row for each of `model.features`, and one unit column for each component."""
+        return self.model.components
+
+    @property
+    def scores(self) -> list[Array]:
+        return [result.scores for result in self.sites.values()]
+
+    @classmethod
+    def of(cls, plan: Plan, sites: dict[str, Result]) -> Self:
+        results = list(sites.values())
+        model, summary = results[0].model, dict(results[0].summary)
+        del summary["site"]
+        summary["bytes_sent"] = sum(result.summary["bytes_sent"] for result in results)
+        if plan.method == "one-shot":
+            summary["explained_variance"] = summary["explained_variance_ratio"] = None
+        if plan.within_site:
+            # New rows belong to no site, so the shared model takes the sites' average scaling.
+            sizes = [len(result.scores) for result in results]
+            center = np.average([result.model.center for result in results], 0, sizes)
+            weight = np.average([result.model.weight for result in results], 0, sizes)
+            model = replace(model, center=center, weight=weight)
+        return cls(model, summary, sites)
+
+    def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the result folder, with each site's own files under sites/NAME."""
+        with staged_folder(Path(out), overwrite=overwrite) as folder:
+            files.write_model(folder, self.model)
+            files.write_summary(folder, self.summary)
+            for index, (name, result) in enumerate(self.sites.items()):
+                own = folder / "sites" / name
+                own.mkdir(parents=True)
+                files.write_scores(own / "scores.csv", result.scores, result.labels)
+                files.write_summary(own, result.summary)
+                for export in result.exports:
+                    if not (export.shared and index):
+                        export.write(folder if export.shared else own)
