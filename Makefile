@@ -3,13 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PROTO_OUT ?= proto
 
-.PHONY: demo test lint proto
+.PHONY: demo test bench lint proto
 
 demo: $(VENV)/.has-run
 	$(BIN)/fedpca demo
 
 test: $(VENV)/.has-test
 	$(BIN)/pytest -n 2
+
+# BENCH narrows the run, as in: make bench BENCH="dense study --size small usual"
+bench: $(VENV)/.has-test $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks $(BENCH)
 
 lint: $(VENV)/.has-test $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -38,15 +38,13 @@ def dense_input(n: int, d: int, dtype: str, spectrum: str) -> Path:
 
 def _truth(rows: np.ndarray) -> np.ndarray:
     """By LAPACK or ARPACK in float64, with none of this project's code."""
-    from scipy.linalg import eigh
     from scipy.sparse.linalg import svds
 
     centred = rows - rows.mean(axis=0, dtype=np.float64)
-    size = min(rows.shape)
-    if size > 6000:
-        return svds(centred, K, tol=1e-9, random_state=0)[2].T
-    tall = centred if len(rows) > size else centred.T
-    vectors = eigh(tall.T @ tall, subset_by_index=(size - K, size - 1))[1]
+    if min(rows.shape) > 1000:
+        return svds(centred, K, tol=1e-5, random_state=0)[2].T
+    tall = centred if len(rows) > rows.shape[1] else centred.T
+    vectors = np.linalg.eigh(tall.T @ tall)[1][:, -K:]
     return vectors if tall is centred else np.linalg.qr(tall @ vectors)[0]
 
 
