@@ -1,0 +1,1 @@
+"""Community detection at the site: reading graphs, calling the service, and the result."""
