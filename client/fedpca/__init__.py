@@ -15,6 +15,9 @@ from fedpca_common.errors import (
 )
 
 if TYPE_CHECKING:
+    from fedpca.estimator import PCA
+    from fedpca.graphs.detection import communities
+    from fedpca.graphs.result import Communities
     from fedpca.results.model import Model, load
     from fedpca.results.result import Result
     from fedpca.results.simulation import Simulation
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
     from fedpca.site.site import Site
 
 __all__ = [
+    "PCA",
+    "Communities",
     "FedPCAError",
     "InputError",
     "Model",
@@ -31,15 +36,19 @@ __all__ = [
     "Site",
     "StudyFailedError",
     "UnreachableError",
+    "communities",
     "load",
     "simulate",
 ]
 
 _MODULES = {
+    "Communities": "graphs.result",
     "Model": "results.model",
+    "PCA": "estimator",
     "Result": "results.result",
     "Simulation": "results.simulation",
     "Site": "site.site",
+    "communities": "graphs.detection",
     "load": "results.model",
     "simulate": "simulation",
 }

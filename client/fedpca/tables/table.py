@@ -24,6 +24,11 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+def unit_weights(squares: Array, n_rows: int) -> Array:
+    """The factors that give each column unit variance, and 0 for a constant one."""
+    return np.sqrt(np.divide(n_rows - 1, squares, out=np.zeros(len(squares)), where=squares > 0))
+
+
 class Table(Dataset):
     """Numbers with feature names. `named` is false where the names only count the columns.
 
@@ -128,11 +133,9 @@ class Table(Dataset):
     def _own_scaling(self, plan: Plan, columns: Array) -> tuple[Array, Array]:
         """The centre and weight of one-shot, which knows only this site's rows."""
         moments = self.matrix.moments.select(columns)
-        weight = np.ones(len(columns))
         if plan.standardize:
-            np.divide(self.n_rows - 1, moments.squares, out=weight, where=moments.squares > 0)
-            weight = np.sqrt(weight) * (moments.squares > 0)
-        return moments.mean, weight
+            return moments.mean, unit_weights(moments.squares, self.n_rows)
+        return moments.mean, np.ones(len(columns))
 
     def _is_rare(self, limits: SiteLimits, columns: Array) -> Array:
         return self.matrix.count_nonzero(limits.min_nonzero)[columns] < limits.min_nonzero
