@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from fedpca.genotypes.options import GenotypeOptions
 from fedpca.tables.options import TableOptions
 
 if TYPE_CHECKING:
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadOptions(TableOptions):
+class ReadOptions(TableOptions, GenotypeOptions):
     """How to read a site's data. These settings stay at the site."""
 
 

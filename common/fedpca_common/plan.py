@@ -18,6 +18,7 @@ Method = Literal["auto", "exact", "one-shot"]
 Center = Literal["pooled", "site"]
 FeatureRule = Literal["auto", "same", "common"]
 Transform = Literal["none", "log1p", "normalize-log1p"]
+MatchRule = Literal["auto", "position", "id"]
 
 DEFAULT_DEADLINE_DAYS = 7.0
 
@@ -77,6 +78,25 @@ class StudyOptions:
     ] = "none"
     tol: Annotated[float, Help("Largest residual of a component, relative to its variance.")] = 1e-4
     max_rounds: Annotated[int, Help("Most product rounds that a site will answer.")] = 100
+    match: Annotated[
+        MatchRule,
+        Help(
+            "Genotypes: match variants by position or by ID, and always by alleles. "
+            "auto: by position, unless the IDs show that the genome builds differ."
+        ),
+    ] = "auto"
+    autosomes: Annotated[int, Help("Genotypes: use chromosomes 1 to this number.")] = 22
+    maf: Annotated[
+        float, Help("Genotypes: drop variants whose pooled minor-allele frequency is below this.")
+    ] = 0.01
+    max_missing: Annotated[
+        float, Help("Genotypes: drop variants that lack a call in more than this share of people.")
+    ] = 0.1
+    prune: Annotated[bool, Help("Genotypes: prune variants on their pooled LD first.")] = False
+    prune_r2: Annotated[float, Help("With --prune: the highest r² that two variants keep.")] = 0.2
+    prune_window: Annotated[
+        int, Help("With --prune: compare each variant with this many that follow it.")
+    ] = 100
 
     def __post_init__(self) -> None:
         check_range("-k", self.k, 1, limits.MAX_COMPONENTS)
@@ -86,6 +106,27 @@ class StudyOptions:
         check_choice("--center", self.center, Center)
         check_choice("--features", self.features, FeatureRule)
         check_choice("--transform", self.transform, Transform)
+        check_choice("--match", self.match, MatchRule)
+        check_range("--autosomes", self.autosomes, 1, 1_000)
+        check_range("--maf", self.maf, 0, 0.5)
+        check_range("--max-missing", self.max_missing, 0, 1)
+        check_range("--prune-r2", self.prune_r2, 0.001, 1)
+        check_range("--prune-window", self.prune_window, 1, 1_000)
+        if self.prune and self.method == "one-shot":
+            raise InputError(
+                "--prune needs masked sums over the sites, and one-shot shares none.",
+                "Use the default method, or give every site one pruned list with --extract.",
+            )
+        if not self.prune and (flags := self.changed("prune_r2", "prune_window")):
+            raise InputError(f"{flags[0]} has no effect without --prune.", "Add --prune.")
+
+    def changed(self, *names: str) -> list[str]:
+        """The flags of those of these options that are not at their default."""
+        return [
+            "--" + name.replace("_", "-")
+            for name in names
+            if getattr(self, name) != getattr(StudyOptions, name)
+        ]
 
     @property
     def masked(self) -> bool:

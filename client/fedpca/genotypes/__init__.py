@@ -1,0 +1,1 @@
+"""Genotypes: their files, their packed matrix and their part in a study."""

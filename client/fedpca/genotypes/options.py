@@ -1,0 +1,23 @@
+"""How to read genotypes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from fedpca.reading import SharedOptions
+from fedpca_common.options import Help
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenotypeOptions(SharedOptions):
+    extract: Annotated[
+        Sequence[str],
+        Help("Genotypes: use only the variant IDs in this file. Repeat for more.", metavar="FILE"),
+    ] = ()
+    keep: Annotated[
+        Sequence[str],
+        Help(
+            "Genotypes: use only the people in this file, as FID IID or IID. Repeat for more.",
+            metavar="FILE",
+        ),
+    ] = ()
