@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from fedpca.matrices import dense
 from fedpca.matrices.dense import DenseMatrix
 from fedpca.matrices.standardized import Standardized
 from fedpca_common.linalg.eigensolver import Lanczos, orthonormalize
@@ -118,3 +119,16 @@ def test_orthonormalize_keeps_a_graded_span_and_fills_a_deficient_one():
     found = orthonormalize(block.copy(), rng)
     np.testing.assert_allclose(found.T @ found, np.eye(8), atol=1e-13)
     assert np.linalg.norm(block - found @ (found.T @ block)) < 1e-14
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e-25, 1e25])
+def test_float32_totals_are_accurate_at_any_scale(scale, monkeypatch):
+    monkeypatch.setattr(dense, "_EXACT_CELLS", 0)
+    rows = np.sort(np.random.default_rng(9).standard_normal((90_000, 4)), axis=0) + 300
+    rows[:, 1], rows[:-7, 2], rows[:, 3] = 0.1, np.nan, np.nan
+    rows = (rows * scale).astype(np.float32)
+    moments, exact = DenseMatrix(rows).moments, rows[:, :3].astype(np.float64)
+    np.testing.assert_array_equal(moments.count, [90_000, 90_000, 7, 0])
+    np.testing.assert_allclose(moments.mean, [*np.nanmean(exact, axis=0), 0], rtol=1e-8)
+    squares = np.nanvar(exact, axis=0) * moments.count[:3]
+    np.testing.assert_allclose(moments.squares, [*squares, 0], rtol=1e-4)

@@ -3,10 +3,10 @@
 from functools import reduce
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fedpca.matrices import dense_kernels
 from fedpca.matrices.dense import DenseMatrix, slices
-from fedpca.matrices.matrix import Moments
 from fedpca_common.arrays import Array
 from fedpca_common.kernels import LANES, aligned_zeros, from_strips, to_strips
 from fedpca_common.threads import map_ranges
@@ -31,21 +31,12 @@ class CompiledMatrix(DenseMatrix):
         self._cells.flags.writeable = False
         self._zeros = np.zeros(self.shape[0])
 
-    def measure(self) -> Moments:
-        n, d = self.shape
-        shift = self.array[0].astype(np.float64)
-        lacking = np.flatnonzero(np.isnan(shift))
-        for rows in slices(1, n, 64):
-            if not lacking.size:
-                break
-            shift[lacking] = np.fmax.reduce(self.array[rows, lacking], axis=0)
-            lacking = lacking[np.isnan(shift[lacking])]
-        shift[lacking] = 0
+    def _shifted_totals(self, shift: Array, dtype: DTypeLike) -> Array:
+        d = self.shape[1]
         totals = np.zeros((3, d))
         add = dense_kernels.row_sums if self._rows else dense_kernels.column_sums
         map_ranges(lambda start, stop: add(self._cells, start, stop, shift, totals), d, LANES)
-        with np.errstate(all="ignore"):
-            return Moments.from_shifted(totals[0].astype(np.int64), shift, totals[1], totals[2])
+        return totals
 
     def _multiply(
         self, center: Array, axis: int, panel: slice, strips: Array, out: Array, onto: int

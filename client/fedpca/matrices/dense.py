@@ -16,10 +16,12 @@ from numpy.typing import DTypeLike
 from fedpca.matrices.matrix import Matrix, Moments
 from fedpca_common.arrays import Array
 from fedpca_common.linalg.eigensolver import is_narrow
-from fedpca_common.threads import map_ranges, map_ranges_with_blas
+from fedpca_common.threads import map_ranges_with_blas
 
 _TILE_CELLS = 2**17
 _STRIP_COLUMNS = 1024
+# Beyond this size float32 data is totalled in float32, one tile at a time.
+_EXACT_CELLS = 10_000_000
 _COMPILED_CELLS = 30_000_000
 
 # Subtracting the centre afterwards loses about log10(offset²/variance)/2 digits.
@@ -30,19 +32,9 @@ def slices(start: int, stop: int, step: int) -> Iterator[slice]:
     return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
-def tile_moments(tile: Array) -> Moments:
-    shift = tile[0].astype(np.float64)
-    shifted = np.subtract(tile, shift, dtype=np.float64)
-    sums = shifted.sum(axis=0)
-    count = np.full(len(sums), len(tile))
-    if np.isnan(sums).any():
-        missing = np.isnan(tile)
-        count -= missing.sum(axis=0)
-        shift = np.where(count, np.fmax.reduce(tile, axis=0), 0).astype(np.float64)
-        np.subtract(tile, shift, out=shifted)
-        shifted[missing] = 0
-        sums = shifted.sum(axis=0)
-    return Moments.from_shifted(count, shift, sums, np.einsum("ij,ij->j", shifted, shifted))
+def _fits_single(squares: Array) -> bool:
+    """Whether float32 products of columns with these squares neither overflow nor vanish."""
+    return bool(np.all((squares == 0) | ((squares > 1e-16) & (squares < 1e24))))
 
 
 class DenseMatrix(Matrix):
@@ -54,26 +46,64 @@ class DenseMatrix(Matrix):
 
     @cached_property
     def single(self) -> bool:
-        if not np.can_cast(self.array.dtype, np.float32):
-            return False
-        squares = self.moments.squares[self.moments.squares > 0]
-        return bool(np.all((squares > 1e-16) & (squares < 1e24)))
+        return np.can_cast(self.array.dtype, np.float32) and _fits_single(self.moments.squares)
+
+    def _shift(self) -> Array:
+        """A value near each column's mean, so that its squares do not cancel at any offset.
+
+        It is the median of a few rows, and so is exactly the value of a constant column.
+        """
+        sample = np.sort(self.array[:: -(-self.shape[0] // 9)], axis=0).astype(np.float64)
+        middle = np.count_nonzero(sample == sample, axis=0) // 2
+        shift: Array = sample[middle, np.arange(self.shape[1])]
+        lacking = np.flatnonzero(np.isnan(shift))
+        for rows in slices(0, self.shape[0], max(1, _TILE_CELLS // max(lacking.size, 1))):
+            if not lacking.size:
+                break
+            shift[lacking] = np.fmax.reduce(self.array[rows, lacking], axis=0)
+            lacking = lacking[np.isnan(shift[lacking])]
+        # An infinite cell must give an infinite total, and not pass as missing.
+        return np.where(np.isfinite(shift), shift, 0.0)
+
+    def _shifted_totals(self, shift: Array, dtype: DTypeLike) -> Array:
+        """Each column's count, sum and sum of squares of cells − shift, to at least `dtype`."""
+        n, d = self.shape
+        height = min(n, _TILE_CELLS // min(d, _STRIP_COLUMNS))
+        ones = np.ones(height, dtype)
+
+        @np.errstate(all="ignore")
+        def share(start: int, stop: int) -> Array:
+            totals = np.zeros((3, d))
+            totals[0] = stop - start
+            for columns in slices(0, d, _STRIP_COLUMNS):
+                # A whole tile of shifts lets NumPy subtract in one long loop.
+                shifts = np.empty_like(self.array[:height, columns], dtype)
+                shifts[:] = shift[columns]
+                buffer = np.empty_like(shifts)
+                for rows in slices(start, stop, height):
+                    size = rows.stop - rows.start
+                    tile = np.subtract(self.array[rows, columns], shifts[:size], out=buffer[:size])
+                    sums = ones[:size] @ tile
+                    if np.isnan(sums).any():
+                        missing = np.isnan(tile)
+                        totals[0, columns] -= missing.sum(axis=0)
+                        tile[missing] = 0
+                        sums = ones[:size] @ tile
+                    totals[1, columns] += sums
+                    totals[2, columns] += np.einsum("ij,ij->j", tile, tile)
+            return totals
+
+        return reduce(np.add, map_ranges_with_blas(share, n, height))
 
     def measure(self) -> Moments:
-        n, d = self.shape
-        height = _TILE_CELLS // min(d, _STRIP_COLUMNS)
-
-        def strip(start: int, stop: int, columns: slice) -> Moments:
-            tiles = (self.array[rows, columns] for rows in slices(start, stop, height))
-            return reduce(Moments.merge, map(tile_moments, tiles))
-
+        shift = self._shift()
         # An infinite cell gives an infinite or NaN mean, which the caller reports.
-        @np.errstate(all="ignore")
-        def share(start: int, stop: int) -> Moments:
-            return _side_by_side([strip(start, stop, s) for s in slices(0, d, _STRIP_COLUMNS)])
-
         with np.errstate(all="ignore"):
-            return reduce(Moments.merge, map_ranges(share, n, height))
+            quick = self.array.dtype == np.float32 and self.array.size > _EXACT_CELLS
+            count, sums, squares = self._shifted_totals(shift, np.float32 if quick else np.float64)
+            if quick and not _fits_single(squares + sums * sums / self.shape[0]):
+                count, sums, squares = self._shifted_totals(shift, np.float64)
+            return Moments.from_shifted(count.astype(np.int64), shift, sums, squares)
 
     def count_nonzero(self, enough: int) -> Array:
         counts = np.zeros(self.shape[1], np.int64)
@@ -95,12 +125,16 @@ class DenseMatrix(Matrix):
     def _working_type(self, dtype: DTypeLike) -> np.dtype[np.floating]:
         return np.dtype(np.float32 if dtype == np.float32 and self.single else np.float64)
 
-    def _is_raw_safe(self, center: Array, dtype: np.dtype[np.floating]) -> bool:
+    def _is_raw_safe(
+        self, center: Array, dtype: np.dtype[np.floating], *, squared: bool = False
+    ) -> bool:
+        """A product of raw cells with raw cells (`squared`) loses twice the digits."""
         array, moments, n = self.array, self.moments, self.shape[0]
         if array.dtype != dtype or array.itemsize not in array.strides or moments.count.min() < n:
             return False
         about_center = moments.squares / n + (moments.mean - center) ** 2
-        return bool(np.all(center**2 <= _SAFE_OFFSET[dtype] * about_center))
+        safe = _SAFE_OFFSET[dtype] ** (0.5 if squared else 1)
+        return bool(np.all(center**2 <= safe * about_center))
 
     def _tile(
         self, rows: slice, columns: slice | Array, center: Array, dtype: np.dtype[np.floating]
@@ -172,11 +206,18 @@ class DenseMatrix(Matrix):
         whole = 2 * len(columns) > d
         chosen, width = (slice(None), d) if whole else (columns, len(columns))
 
+        raw = whole and self._is_raw_safe(center, working, squared=True)
+
         def add(total: Array, rows: slice) -> None:
-            tile = self._tile(rows, chosen, center, working)
+            tile = self.array[rows] if raw else self._tile(rows, chosen, center, working)
             total += tile.T @ tile
 
         scatter = self._map_panels(0, lambda: np.zeros((width, width)), add)
+        if raw:
+            mean = self.moments.mean
+            scatter -= self.shape[0] * (
+                np.outer(mean, mean) - np.outer(mean - center, mean - center)
+            )
         return scatter[np.ix_(columns, columns)] if whole else scatter
 
     def gram(self, center: Array, weight: Array, dtype: DTypeLike) -> Array:
@@ -188,14 +229,6 @@ class DenseMatrix(Matrix):
             total += tile @ tile.T
 
         return self._map_panels(1, lambda: np.zeros((n, n)), add)
-
-
-def _side_by_side(strips: list[Moments]) -> Moments:
-    return Moments(
-        np.concatenate([strip.count for strip in strips]),
-        np.concatenate([strip.mean for strip in strips]),
-        np.concatenate([strip.squares for strip in strips]),
-    )
 
 
 def dense_matrix(array: Array) -> DenseMatrix:
