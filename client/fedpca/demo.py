@@ -1,12 +1,18 @@
 """Genes mirror geography: generated people on a map, whose top two components redraw that map."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fedpca.matrices.dense import DenseMatrix
 from fedpca.matrices.standardized import Standardized
 from fedpca.progress import Progress
+from fedpca.report.colors import Coloring
+from fedpca.report.markup import table
+from fedpca.report.page import Page
+from fedpca.report.scatter import Panel, side_by_side
+from fedpca.report.thinning import rows_to_draw
 from fedpca.results.simulation import Simulation
 from fedpca.simulation import simulate
 from fedpca.tables.table import Table
@@ -44,9 +50,20 @@ class Trial:
     data_bytes: dict[str, int]
     distance: float
 
+    @property
+    def sent(self) -> str:
+        return "all masked" if self.simulation.summary["masked"] else "only a basis and a row count"
 
-def generate(seed: int = 0) -> People:
-    """Each allele's frequency is a smooth wave across the map, with its own direction."""
+    @property
+    def rounds(self) -> int:
+        return int(self.simulation.summary["rounds"])
+
+
+def generate(seed: int = 6) -> People:
+    """Each allele's frequency is a smooth wave across the map, with its own direction.
+
+    A component's sign is arbitrary. With the default seed, PC1 points east and PC2 north.
+    """
     rng = np.random.default_rng(seed)
     places = np.vstack([rng.normal(at, extent, (n, 2)) for at, extent, n in _REGIONS.values()])
     regions = np.repeat(list(_REGIONS), [n for *_, n in _REGIONS.values()])
@@ -69,7 +86,7 @@ def _table(people: People, site: str, rows: Array) -> Table:
     return Table(site, DenseMatrix(people.genotypes[rows]), names, True, labels)
 
 
-def run_trials(people: People, progress: Progress) -> list[Trial]:
+def run_trials(people: People, progress: Progress) -> Iterator[Trial]:
     """One-shot on sites that are alike, then one-shot and the default on regional sites."""
     everyone = DenseMatrix(people.genotypes)
     columns = np.arange(_VARIANTS)
@@ -81,7 +98,6 @@ def run_trials(people: People, progress: Progress) -> list[Trial]:
 
     mixed = split(np.random.default_rng(0).permutation(people.regions))
     regional = split(people.regions)
-    trials = []
     for title, tables, method in (
         ("one-shot, each site holds people from everywhere", mixed, "one-shot"),
         ("one-shot, each site holds one region", regional, "one-shot"),
@@ -89,8 +105,32 @@ def run_trials(people: People, progress: Progress) -> list[Trial]:
     ):
         simulation = simulate(tables, k=K, method=method, progress=progress)
         sizes = {
-            site: table.n_rows * _VARIANTS * people.genotypes.itemsize
-            for site, table in tables.items()
+            site: held.n_rows * _VARIANTS * people.genotypes.itemsize
+            for site, held in tables.items()
         }
-        trials.append(Trial(title, simulation, sizes, sin_theta(simulation.components, truth)))
-    return trials
+        yield Trial(title, simulation, sizes, sin_theta(simulation.components, truth))
+
+
+def illustrated(people: People, trials: list[Trial]) -> Simulation:
+    """The last study, whose report opens with the map beside both studies of regional sites."""
+    *_, one_shot, default = (trial.simulation for trial in trials)
+    rows = rows_to_draw([people.places])
+    panels = [
+        Panel("Where the people live", "East", "North", people.places[rows]),
+        Panel("The default: all masked", "PC1", "PC2", np.vstack(default.scores)[rows]),
+        Panel("One-shot: only a basis sent", "PC1", "PC2", np.vstack(one_shot.scores)[rows]),
+    ]
+    regions = Coloring.of("site", people.regions[rows].tolist(), list(_REGIONS))
+    studies = [(trial.title, trial.sent, trial.rounds, f"{trial.distance:.2g}") for trial in trials]
+
+    def preface(page: Page) -> None:
+        page.section(
+            "Genes mirror geography",
+            "Each site holds the generated people of one region, and no site sees another's. The "
+            "default redraws the map from their genes alone. One-shot centres each site on "
+            "itself, so it suits only sites that are alike.",
+            page.figure("map", side_by_side(panels, regions)),
+            table(("Study", "Sent", "Rounds", "Distance to pooled PCA (sin θ)"), studies),
+        )
+
+    return replace(default, preface=preface)

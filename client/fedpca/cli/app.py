@@ -2,21 +2,65 @@
 
 import pkgutil
 from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from fedpca import cli
+from fedpca.cli.terminal import end_progress
 from fedpca_common.commands import run
 
+
+class _GroupedHelp(TyperCommand):
+    """Lists options under their headings. Typer does so only in boxes, which are slow to load."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                usual = f"{parameter.param_type_name.capitalize()}s"
+                heading = getattr(parameter, "rich_help_panel", None) or usual
+                sections.setdefault(heading, []).append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
+
+
 app = typer.Typer(
-    help="The PCA of data that several institutions hold and may not pool.",
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for _module in pkgutil.iter_modules(cli.__path__):
     if _module.name.endswith("_commands"):
-        app.add_typer(import_module(f"fedpca.cli.{_module.name}").app)
+        _commands = import_module(f"fedpca.cli.{_module.name}").app
+        for _command in _commands.registered_commands:
+            _command.cls = _GroupedHelp
+        app.add_typer(_commands)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fedpca {version('fedpca')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    context: typer.Context,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """The PCA of data that several institutions hold and may not pool.
+
+    Example: fedpca demo
+    """
+    context.call_on_close(end_progress)
 
 
 def main() -> None:

@@ -6,9 +6,11 @@ from typing import Annotated, Any
 
 import typer
 
-from fedpca.cli.options import OutFolder, Overwrite, with_options
-from fedpca.cli.terminal import TerminalProgress, print_summary, size_text
+from fedpca.cli.options import Json, OutFolder, Overwrite, take_options, with_options
+from fedpca.cli.terminal import TerminalProgress, print_report_link, print_summary
 from fedpca.protocol.limits import SiteLimits
+from fedpca.report.account import size_text
+from fedpca.results.options import SaveOptions
 from fedpca.sources import ReadOptions
 from fedpca_common.commands import print_table
 from fedpca_common.errors import InputError
@@ -29,7 +31,7 @@ def demo(
 
     Example: fedpca demo
     """
-    from fedpca.demo import generate, run_trials
+    from fedpca.demo import generate, illustrated, run_trials
     from fedpca.progress import Progress
     from fedpca.results.folder import check_destination
 
@@ -40,27 +42,27 @@ def demo(
     n_people, n_variants = people.genotypes.shape
     print(f"Five sites hold {n_people:,} generated people with {n_variants:,} variants each.")
     print("The distance to pooled PCA is sin θ: 0 is the same answer, and 1 is unrelated.")
-    trials = run_trials(people, Progress())
-    for number, trial in enumerate(trials, 1):
-        summary = trial.simulation.summary
-        sent = "all masked" if summary["masked"] else "only a basis and a row count"
-        print(f"\n{number}. {trial.title} (sent: {sent}; rounds: {summary['rounds']})")
+    trials = []
+    for number, trial in enumerate(run_trials(people, Progress()), 1):
+        print(f"\n{number}. {trial.title} (sent: {trial.sent}; rounds: {trial.rounds})")
         rows = []
         for site, result in trial.simulation.sites.items():
             held, left = trial.data_bytes[site], result.summary["bytes_sent"]
             rows.append((f"   {site}", size_text(held), size_text(left), f"{left / held:.1%}"))
         print_table(("   site", "holds", "sent", "share"), rows)
-        print(f"   distance to pooled PCA: {trial.distance:.2g}")
-    trials[-1].simulation.save(out, overwrite=overwrite)
+        print(f"   distance to pooled PCA: {trial.distance:.2g}", flush=True)
+        trials.append(trial)
+    illustrated(people, trials).save(out, overwrite=overwrite)
     print(f"\nWrote the last result to {out}.")
+    print_report_link(out)
 
 
 @app.command()
-@with_options(StudyOptions, ReadOptions, SiteLimits)
+@with_options(StudyOptions, ReadOptions, SiteLimits, SaveOptions)
 def simulate(
     data: Annotated[list[Path], typer.Argument(help="One file for each site.")],
     out: OutFolder,
-    overwrite: Overwrite = False,
+    as_json: Json = False,
     **options: Any,
 ) -> None:
     """Run a whole study on this machine, with the real protocol.
@@ -70,10 +72,13 @@ def simulate(
     from fedpca import simulation
     from fedpca.results.folder import check_destination
 
-    check_destination(out, overwrite=overwrite)
-    result = simulation.simulate(data, progress=TerminalProgress(), **options)
-    result.save(out, overwrite=overwrite)
-    print_summary(result.summary, out)
+    saving = take_options(options, SaveOptions)
+    check_destination(out, overwrite=saving["overwrite"])
+    progress = TerminalProgress(local=True)
+    result = simulation.simulate(data, progress=progress, **options)
+    progress.working("Writing the result")
+    result.save(out, **saving)
+    print_summary(result.summary, out, as_json=as_json)
 
 
 @app.command()

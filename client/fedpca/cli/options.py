@@ -1,10 +1,11 @@
 """Options that several commands share."""
 
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, TypeVar, get_args, get_type_hints
 
 import typer
 
@@ -19,10 +20,23 @@ StudyName = Annotated[str, typer.Argument(help="The study's name.")]
 OutFolder = Annotated[Path, typer.Option("--out", help="The folder for the result.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Agree without being asked.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for a script.")]
 
 
 def home_flag(home: Path) -> list[object]:
     return [] if home == DEFAULT_HOME else ["--home", home]
+
+
+def take_options(options: dict[str, Any], group: type) -> dict[str, Any]:
+    """Remove one dataclass's keywords from a command's `**options`, and return them."""
+    return {field.name: options.pop(field.name) for field in fields(group)}
+
+
+def _heading(group: type, name: str) -> str:
+    """Where --help lists an option: under the class that declares it, as in "Table options"."""
+    owner = next(base for base in group.__mro__ if name in inspect.get_annotations(base))
+    words = re.sub("(?<=[a-z])(?=[A-Z])", " ", owner.__name__).capitalize()
+    return "Reading options" if words == "Shared options" else words
 
 
 def with_options(*groups: type) -> Callable[[_Command], _Command]:
@@ -38,7 +52,12 @@ def with_options(*groups: type) -> Callable[[_Command], _Command]:
                 # Typer takes a repeated flag only as a list.
                 kind = list[str] if kind == Sequence[str] else kind
                 flags = about.flags or ("--" + field.name.replace("_", "-"),)
-                option = typer.Option(*flags, help=about.text, metavar=about.metavar)
+                option = typer.Option(
+                    *flags,
+                    help=about.text,
+                    metavar=about.metavar,
+                    rich_help_panel=_heading(group, field.name),
+                )
                 parameters.append(
                     inspect.Parameter(
                         field.name,

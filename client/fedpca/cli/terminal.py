@@ -1,41 +1,99 @@
 """What the terminal shows: progress, the question of consent, and the closing summary."""
 
+import json
 import sys
-from collections.abc import Mapping
+import time
+from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fedpca.progress import Progress
+from fedpca.report import account
+from fedpca.report.account import Summary
+from fedpca.report.account import size_text as size_text
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from fedpca_common.status import Status
 
 
-class TerminalProgress(Progress):
-    """One line on standard error for each change."""
+class _StatusLine:
+    """The one line that is redrawn in place. Whatever is printed meanwhile appears above it."""
+
+    current: "_StatusLine | None" = None
 
     def __init__(self) -> None:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.spinner import Spinner
+
+        self._spinner = Spinner("dots" if sys.stderr.encoding.startswith("utf") else "line")
+        self.show("")
+        self.live = Live(
+            console=Console(stderr=True, soft_wrap=True),
+            get_renderable=self._render,
+            refresh_per_second=8,
+            transient=True,
+            redirect_stdout=sys.stdout.isatty(),
+        )
+        self.live.start()
+
+    def show(self, text: str) -> None:
+        self._text, self._since = text, time.monotonic()
+
+    def _render(self) -> "RenderableType":
+        from rich.text import Text
+
+        seconds = int(time.monotonic() - self._since)
+        clock = f" ({timedelta(seconds=seconds)})" if seconds > 1 else ""
+        self._spinner.update(text=Text(self._text + clock))
+        return self._spinner
+
+
+def end_progress() -> None:
+    """Clear the status line, before a question, the summary or an error."""
+    if _StatusLine.current:
+        _StatusLine.current.live.stop()
+        _StatusLine.current = None
+
+
+class TerminalProgress(Progress):
+    """On a terminal, a status line. Elsewhere, one plain line on standard error for each change.
+
+    `local` says that all sites are in this process, so that no wait is worth a mention.
+    """
+
+    def __init__(self, *, local: bool = False) -> None:
+        self._local = local
         self._last = ""
 
     def note(self, text: str) -> None:
-        if text != self._last:
-            print(text, file=sys.stderr, flush=True)
-        self._last = text
+        print(text, file=sys.stderr, flush=True)
 
     def working(self, activity: str) -> None:
-        self.note(activity)
+        if activity == self._last:
+            return
+        self._last = activity
+        if _StatusLine.current or sys.stderr.isatty():
+            _StatusLine.current = _StatusLine.current or _StatusLine()
+            _StatusLine.current.show(activity)
+        else:
+            self.note(activity)
 
     def waiting(self, status: "Status") -> None:
-        self.note(f"Waiting: {status.detail}")
+        if not self._local and status.state == "open":
+            self.working(f"Waiting: {status.detail}")
 
     def answering(self, round_number: int, kind: str, residual: float) -> None:
-        self.note(
+        self.working(
             f"Round {round_number}: {kind}" + (f", residual {residual:.1e}" if residual else "")
         )
 
 
 def ask_consent(text: str, *, yes: bool) -> bool:
     """Show what would leave the site. With no one there to answer, the answer is no."""
+    end_progress()
     print(text, flush=True)
     try:
         return yes or input("Send this? [y/N] ").strip().lower() in ("y", "yes")
@@ -44,20 +102,24 @@ def ask_consent(text: str, *, yes: bool) -> bool:
         return False
 
 
-def size_text(count: float) -> str:
-    for unit in ("B", "kB", "MB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:,.1f} GB"
-
-
-def print_summary(summary: Mapping[str, Any], out: Path) -> None:
-    print(
-        f"{summary['k']} {summary['centering']} components of {summary['n_rows']:,} rows and "
-        f"{summary['n_features']:,} features, by method {summary['method']}. "
-        f"Rounds: {summary['rounds']}. Sent: {size_text(summary['bytes_sent'])}."
-    )
-    for note in summary["notes"]:
-        print(note)
+def print_summary(summary: Summary, out: Path, *, as_json: bool = False) -> None:
+    """What the result is, what it cost, and where it is. The JSON is that of summary.json."""
+    end_progress()
+    if as_json:
+        print(json.dumps(summary, indent=2))
+        return
+    print(account.verdict(summary))
+    if ratios := summary["explained_variance_ratio"]:
+        shares = ", ".join(f"PC{n} {ratio:.2%}" for n, ratio in enumerate(ratios[:3], 1))
+        print(f"Variance explained: {shares}; {sum(ratios):.2%} in all.")
+    form = "all numbers masked" if summary["masked"] else "only bases and row counts"
+    print(f"Rounds: {summary['rounds']}. Sent: {size_text(summary['bytes_sent'])}, {form}.")
+    for sentence in (*account.omissions(summary), *summary["notes"]):
+        print(sentence)
     print(f"Wrote {out}.")
+    print_report_link(out)
+
+
+def print_report_link(out: Path) -> None:
+    if (report := out / "report.html").exists():
+        print(f"Open {report.absolute().as_uri()}")

@@ -12,8 +12,10 @@ from fedpca.matrices.standardized import Standardized
 from fedpca.results import files
 from fedpca.results.folder import staged_folder
 from fedpca.results.model import Model
+from fedpca.results.options import SaveOptions
 from fedpca_common.arrays import Array, Arrays, take, unpack_json
 from fedpca_common.errors import ProtocolError
+from fedpca_common.options import split_options
 from fedpca_common.plan import Plan
 
 if TYPE_CHECKING:
@@ -80,11 +82,17 @@ class Result:
         total = sum(entry.bytes for entry in entries)
         return replace(self, summary={**self.summary, "bytes_sent": total, "site": own})
 
-    def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the result folder, whole or not at all."""
-        with staged_folder(Path(out), overwrite=overwrite) as folder:
+    def save(self, out: str | os.PathLike[str], **options: Any) -> None:
+        """Write the result folder, whole or not at all. `options` are those of `SaveOptions`."""
+        (saving,) = split_options(options, SaveOptions)
+        with staged_folder(Path(out), overwrite=saving.overwrite) as folder:
             files.write_model(folder, self.model)
             files.write_summary(folder, self.summary)
             files.write_scores(folder / "scores.csv", self.scores, self.labels)
             for export in self.exports:
                 export.write(folder)
+            if saving.report:
+                from fedpca.report.study import write_report
+
+                sites = {self.summary["site"].get("name", "this site"): self}
+                write_report(folder, self.model, self.summary, sites, saving.color_by)

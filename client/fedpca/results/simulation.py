@@ -1,27 +1,37 @@
 """The result of a study whose sites all ran on this machine."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from fedpca.results import files
 from fedpca.results.folder import staged_folder
 from fedpca.results.model import Model
+from fedpca.results.options import SaveOptions
 from fedpca.results.result import Result
 from fedpca_common.arrays import Array
+from fedpca_common.options import split_options
 from fedpca_common.plan import Plan
+
+if TYPE_CHECKING:
+    from fedpca.report.page import Page
 
 
 @dataclass(frozen=True)
 class Simulation:
-    """The shared model and summary, and each site's own result, in input order."""
+    """The shared model and summary, and each site's own result, in input order.
+
+    `preface` adds sections at the top of the report.
+    """
 
     model: Model
     summary: dict[str, Any]
     sites: dict[str, Result]
+    preface: "Callable[[Page], None] | None" = None
 
     @property
     def components(self) -> Array:
@@ -48,9 +58,13 @@ class Simulation:
             model = replace(model, center=center, weight=weight)
         return cls(model, summary, sites)
 
-    def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the result folder, with each site's own files under sites/NAME."""
-        with staged_folder(Path(out), overwrite=overwrite) as folder:
+    def save(self, out: str | os.PathLike[str], **options: Any) -> None:
+        """Write the result folder, with each site's own files under sites/NAME.
+
+        `options` are those of `SaveOptions`.
+        """
+        (saving,) = split_options(options, SaveOptions)
+        with staged_folder(Path(out), overwrite=saving.overwrite) as folder:
             files.write_model(folder, self.model)
             files.write_summary(folder, self.summary)
             for index, (name, result) in enumerate(self.sites.items()):
@@ -61,3 +75,9 @@ class Simulation:
                 for export in result.exports:
                     if not (export.shared and index):
                         export.write(folder if export.shared else own)
+            if saving.report:
+                from fedpca.report.study import write_report
+
+                write_report(
+                    folder, self.model, self.summary, self.sites, saving.color_by, self.preface
+                )

@@ -1,0 +1,104 @@
+"""A study's summary in plain words, for the report and the terminal."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from fedpca_common import rounds
+from fedpca_common.errors import some_of
+
+Summary = Mapping[str, Any]
+
+# Below this agreement, the sites' own components differ too much for their average to mean much.
+_FAIR_AGREEMENT = 0.8
+
+_CONTENT = {
+    rounds.FEATURES: "the list of features",
+    rounds.BASIS: "the site's own top directions (its basis) and its row count",
+    rounds.ROWS: "the row count",
+    rounds.COUNTS: "the row count, and counts for each feature",
+    rounds.TOTALS: "each feature's sum and sum of squares",
+    rounds.VOTE: "whether the site objects to using its basis",
+    rounds.SKETCH: "a sketch of the site's own top directions (its basis)",
+    rounds.ORDER: "the order of the directions in its basis",
+    rounds.CHECK: "one product with the scatter matrix, to check the average",
+    rounds.SCATTER: "the scatter matrix",
+    rounds.PRODUCT: "products of the scatter matrix with the coordinator's vectors",
+}
+_REASONS = {
+    "rare": "non-zero in too few rows to hide them",
+    "constant": "the same in all rows",
+    "not_shared": "not in the study's list of features",
+}
+
+
+def size_text(count: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} GB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def verdict(summary: Summary) -> str:
+    """One sentence on what the result is, and how far to trust it."""
+    what = (
+        f"{counted(summary['k'], 'principal component')} of {summary['n_rows']:,} rows and "
+        f"{counted(summary['n_features'], 'feature')} at {len(summary['sites'])} sites"
+    )
+    if summary["method"] == "one-shot":
+        return f"{what}, averaged from the sites' own in one shot: {_one_shot_trust(summary)}."
+    target = "the PCA of the pooled rows"
+    if summary["centering"] != "pooled":
+        target += " with each site centred on its own mean"
+    if (bound := summary["proven_sin_theta"]) is not None:
+        return f"{what}, proven to lie within sin θ ≤ {bound:.2g} of {target} (0 is the same)."
+    if residuals := summary["residuals"]:
+        return f"{what}, equal to {target} up to a relative residual of {residuals[-1]:.1e}."
+    return f"{what}, equal to {target} up to rounding."
+
+
+def _one_shot_trust(summary: Summary) -> str:
+    weak = [
+        f"PC{number}"
+        for number, agreement in enumerate(summary["agreement"], 1)
+        if agreement < _FAIR_AGREEMENT
+    ]
+    if not weak:
+        return "the sites agree on them, but they show only the variation within sites"
+    which = ", ".join(weak[:3]) + (f" and {len(weak) - 3} more" if len(weak) > 3 else "")
+    return (
+        f"they show only the variation within sites, and the sites disagree on {which}, "
+        "so do not rely on " + ("it" if len(weak) == 1 else "those")
+    )
+
+
+def uploads(summary: Summary) -> Iterator[tuple[str, str, int, str]]:
+    """For each kind of thing that one site sent: what, who can read it, how often and how much."""
+    sizes: dict[tuple[str, bool], list[int]] = {}
+    for entry in summary["site"].get("sent", ()):
+        sizes.setdefault((entry["kind"], entry["masked"]), []).append(entry["bytes"])
+    for (kind, masked), sent in sizes.items():
+        content = _CONTENT.get(kind, kind)
+        if kind == rounds.FEATURES and summary["masked"]:
+            content += ", and a public key for the masks"
+        reader = "only the sum over all sites" if masked else "all of it"
+        yield content, reader, len(sent), size_text(sum(sent))
+
+
+def omissions(part: Summary) -> Iterator[str]:
+    """What was dropped or filled in, from a summary or from its entry "site"."""
+    drops = {key: part[key] for key in _REASONS if key in part} | (part.get("dropped") or {})
+    for reason, dropped in drops.items():
+        if dropped:
+            listed = isinstance(dropped, list)
+            yield (
+                f"{counted(len(dropped) if listed else dropped, 'feature')} left out "
+                f"({_REASONS.get(reason, reason.replace('_', ' '))})"
+                + (f": {some_of(dropped)}." if listed else ".")
+            )
+    if cells := part.get("imputed_cells"):
+        yield f"{counted(cells, 'missing cell')} filled with the feature's mean."

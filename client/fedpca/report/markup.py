@@ -1,0 +1,72 @@
+"""Builds HTML and SVG. Users' text gets into either only through `escape`."""
+
+import html
+import re
+from collections.abc import Iterable
+
+INK = "#1f2933"
+FAINT = "#616e7c"
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def escape(text: object) -> str:
+    return _NOT_IN_XML.sub("\ufffd", html.escape(str(text)))
+
+
+def tag(name: str, /, *children: str, **attributes: object) -> str:
+    """`children` are markup. An attribute is spelled as in `font_size` or `class_`."""
+    listed = "".join(
+        f' {key.rstrip("_").replace("_", "-")}="'
+        f'{escape(round(value, 2) if isinstance(value, float) else value)}"'
+        for key, value in attributes.items()
+        if value is not None
+    )
+    return f"<{name}{listed}>{''.join(children)}</{name}>"
+
+
+def worded(name: str, text: object, /, **attributes: object) -> str:
+    """An element that holds plain text."""
+    return tag(name, escape(text), **attributes)
+
+
+def bullets(sentences: Iterable[object]) -> str:
+    return tag("ul", *(worded("li", sentence) for sentence in sentences))
+
+
+def table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    head = tag("tr", *(worded("th", cell) for cell in header))
+    body = (tag("tr", *(worded("td", cell) for cell in row)) for row in rows)
+    return tag("div", tag("table", tag("thead", head), tag("tbody", *body)), class_="table")
+
+
+def label(
+    x: float, y: float, text: str, anchor: str = "middle", most: int = 80, **attributes: object
+) -> str:
+    """SVG text, centred on `y`. Text that is cut short shows whole under the pointer."""
+    shown = escape(text)
+    if len(text) > most:
+        shown = escape(text[: most - 1] + "…") + worded("title", text)
+    return tag("text", shown, x=x, y=y + 4, text_anchor=anchor, **attributes)
+
+
+def stroke(path: str, color: str = INK, width: float = 1, **attributes: object) -> str:
+    return tag("path", d=path, fill="none", stroke=color, stroke_width=width, **attributes)
+
+
+def svg(width: float, height: float, about: str, *children: str) -> str:
+    """A whole drawing. It needs no style sheet, so it is the same in the page and in a file."""
+    return tag(
+        "svg",
+        tag("rect", width=width, height=height, fill="white"),
+        *children,
+        xmlns="http://www.w3.org/2000/svg",
+        width=width,
+        height=height,
+        viewBox=f"0 0 {width} {height}",
+        role="img",
+        aria_label=about,
+        font_family="Helvetica, Arial, sans-serif",
+        font_size=12,
+        fill=INK,
+    )

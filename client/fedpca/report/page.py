@@ -1,0 +1,67 @@
+"""Lays out a report, and writes it with its figure files."""
+
+import base64
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+from string import Template
+
+from fedpca.report.markup import bullets, escape, tag, worded
+from fedpca.report.scatter import Scatter
+
+_HERE = Path(__file__).parent
+
+
+class Page:
+    """Collects sections in order. Their titles and captions are plain text."""
+
+    def __init__(self, title: str, verdict: str, notes: Iterable[object], holds: str) -> None:
+        self._files: dict[str, str] = {}
+        self._title = title
+        self._sections: list[str] = []
+        notes = list(notes)
+        self._header = (
+            worded("h1", title)
+            + worded("p", verdict, class_="verdict")
+            + (tag("div", bullets(notes), class_="notes") if notes else "")
+            + worded("p", holds, class_="holds")
+        )
+
+    def figure(self, name: str, drawing: str, *, shown: bool = True, **attributes: object) -> str:
+        """The markup of a drawing. One that is shown at first also becomes figures/NAME.svg."""
+        if shown:
+            self._files[name] = drawing
+        return tag("figure", drawing, data_name=name, hidden=None if shown else "", **attributes)
+
+    def section(self, title: str, caption: str, *content: str, wide: bool = True) -> None:
+        parts = (worded("h2", title), worded("p", caption, class_="caption"), *content)
+        self._sections.append(tag("section", *parts, class_="wide" if wide else None))
+
+    def explorer(self, title: str, name: str, caption: str, scatter: Scatter, total: int) -> None:
+        """The section with the page's one scatter plot, which stands for `total` points."""
+        if len(scatter.ids) < total:
+            caption += (
+                f"Of {total:,} points, {len(scatter.ids):,} are drawn: crowded places are thinned "
+                "most, so that outliers and small groups show. "
+            )
+        caption += "Hover over a point to name it."
+        if scatter.colorings[0].name:
+            caption += " Click in the legend to single out a group."
+        self.section(title, caption, scatter.controls(), self.figure(name, scatter.drawing()))
+
+    def write(self, folder: Path) -> None:
+        template, style, script = (
+            (_HERE / f"page.{ending}").read_text("utf-8") for ending in ("html", "css", "js")
+        )
+        page = Template(template).substitute(
+            title=escape(self._title),
+            header=self._header,
+            sections="\n".join(self._sections),
+            style=style,
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+        (folder / "report.html").write_bytes(page.encode())
+        (folder / "figures").mkdir(exist_ok=True)
+        for name, drawing in self._files.items():
+            (folder / "figures" / f"{name}.svg").write_bytes(drawing.encode())
