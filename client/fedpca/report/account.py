@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from fedpca_common import rounds
 from fedpca_common.errors import some_of
 
 Summary = Mapping[str, Any]
@@ -11,18 +10,19 @@ Summary = Mapping[str, Any]
 # Below this agreement, the sites' own components differ too much for their average to mean much.
 _FAIR_AGREEMENT = 0.8
 
+# By kind of round. They are spelled out, since --help loads this file and must not load NumPy.
 _CONTENT = {
-    rounds.FEATURES: "the list of features",
-    rounds.BASIS: "the site's own top directions (its basis) and its row count",
-    rounds.ROWS: "the row count",
-    rounds.COUNTS: "the row count, and counts for each feature",
-    rounds.TOTALS: "each feature's sum and sum of squares",
-    rounds.VOTE: "whether the site objects to using its basis",
-    rounds.SKETCH: "a sketch of the site's own top directions (its basis)",
-    rounds.ORDER: "the order of the directions in its basis",
-    rounds.CHECK: "one product with the scatter matrix, to check the average",
-    rounds.SCATTER: "the scatter matrix",
-    rounds.PRODUCT: "products of the scatter matrix with the coordinator's vectors",
+    "features": "the list of features",
+    "basis": "the site's own top directions (its basis) and its row count",
+    "rows": "the row count",
+    "counts": "the row count, and counts for each feature",
+    "totals": "each feature's sum and sum of squares",
+    "vote": "whether the site objects to using its basis",
+    "sketch": "a sketch of the site's own top directions (its basis)",
+    "order": "the order of the directions in its basis",
+    "check": "one product with the scatter matrix, to check the average",
+    "scatter": "the scatter matrix",
+    "product": "products of the scatter matrix with the coordinator's vectors",
 }
 _REASONS = {
     "rare": "non-zero in too few rows to hide them",
@@ -83,7 +83,7 @@ def uploads(summary: Summary) -> Iterator[tuple[str, str, int, str]]:
         sizes.setdefault((entry["kind"], entry["masked"]), []).append(entry["bytes"])
     for (kind, masked), sent in sizes.items():
         content = _CONTENT.get(kind, kind)
-        if kind == rounds.FEATURES and summary["masked"]:
+        if kind == "features" and summary["masked"]:
             content += ", and a public key for the masks"
         reader = "only the sum over all sites" if masked else "all of it"
         yield content, reader, len(sent), size_text(sum(sent))

@@ -1,6 +1,7 @@
 """Scales, their ticks, and the frame in which a chart is drawn."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -54,7 +55,8 @@ def _tick_text(value: float, step: float, size: float) -> str:
     if not value:
         return "0"
     if step < 1e-4 or size >= 1e6:
-        return f"{float(f'{value:.9g}'):.3g}".replace("-", "−")
+        digits = max(0, math.floor(math.log10(size)) - math.floor(math.log10(step)))
+        return re.sub(r"e\+?(-?)0?", r"e\1", f"{value:.{digits}e}").replace("-", "−")
     return f"{value:,.{max(0, -math.floor(math.log10(step)))}f}".replace("-", "−")
 
 

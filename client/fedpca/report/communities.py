@@ -10,7 +10,7 @@ from fedpca.report.account import counted, size_text
 from fedpca.report.axes import Axis, Frame
 from fedpca.report.colors import BLUE, GREY, ORANGE, Coloring, Group
 from fedpca.report.markup import FAINT, INK, label, stroke, svg, table
-from fedpca.report.page import Page
+from fedpca.report.page import Page, never_fatal
 from fedpca.report.scatter import Scatter
 from fedpca.report.thinning import rows_to_draw
 from fedpca_common.arrays import Array
@@ -24,6 +24,7 @@ _MOST_EDGES = 500_000
 _MOST_COLUMNS = 30
 
 
+@never_fatal()
 def write_report(folder: Path, result: "Communities") -> None:
     """Write report.html and figures/ into a result's folder."""
     summary = result.summary

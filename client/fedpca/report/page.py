@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from string import Template
 
@@ -10,6 +12,19 @@ from fedpca.report.markup import bullets, escape, tag, worded
 from fedpca.report.scatter import Scatter
 
 _HERE = Path(__file__).parent
+
+_log = logging.getLogger(__name__)
+
+
+@contextmanager
+def never_fatal() -> Iterator[None]:
+    """A study may have taken days. No fault in its pictures is worth the loss of its numbers."""
+    try:
+        yield
+    except OSError:
+        raise
+    except Exception as error:
+        _log.warning("The report could not be drawn (%r). The other files are whole.", error)
 
 
 class Page:

@@ -18,6 +18,9 @@ from fedpca_common.features import feature_key
 if TYPE_CHECKING:
     from fedpca.results.result import Result
 
+# Names stand apart from their columns, since polars takes a name like "^a$" for a pattern.
+Labels = dict[str, pl.Series]
+
 _MOST_COLORINGS = 8
 
 _log = logging.getLogger(__name__)
@@ -29,7 +32,7 @@ def score_plot(
     results = list(sites.values())
     sizes = np.array([len(result.scores) for result in results])
     labels = _stacked_labels(results)
-    chosen = _find(color_by, labels.columns, len(sites) > 1)
+    chosen = _find(color_by, list(labels), len(sites) > 1)
     rows = rows_to_draw([result.scores for result in results], _group_sizes(chosen, labels, sizes))
 
     starts = np.cumsum(sizes) - sizes
@@ -38,9 +41,9 @@ def score_plot(
     values = np.empty((len(rows), results[0].scores.shape[1]))
     for home, result in enumerate(results):
         values[homes == home] = result.scores[own_rows[homes == home]]
-    shown = [column.gather(rows).cast(pl.String).fill_null("") for column in labels]
+    shown = {name: column.gather(rows).fill_null("") for name, column in labels.items()}
 
-    colorings = [Coloring.of(column.name, column.to_list()) for column in _groupings(shown, chosen)]
+    colorings = [Coloring.of(name, shown[name].to_list()) for name in _groupings(shown, chosen)]
     if len(sites) > 1:
         order = list(sites)
         by_site = Coloring.of("site", [order[home] for home in homes.tolist()], order)
@@ -57,20 +60,22 @@ def score_plot(
     return Scatter(values, names, titles, _ids(shown, own_rows), colorings)
 
 
-def _stacked_labels(results: Sequence["Result"]) -> pl.DataFrame:
+def _stacked_labels(results: Sequence["Result"]) -> Labels:
     """All the sites' label columns. A site that lacks one has empty cells there."""
     pieces: dict[str, tuple[str, dict[int, pl.Series]]] = {}
     for home, result in enumerate(results):
-        for column in () if result.labels is None else result.labels:
+        for column in () if result.labels is None else result.labels.get_columns():
             _, parts = pieces.setdefault(feature_key(column.name), (column.name, {}))
-            parts.setdefault(home, column.cast(pl.String))
-    blanks = [pl.Series(dtype=pl.String).clear(len(result.scores)) for result in results]
-    return pl.DataFrame(
-        {
-            name: pl.concat([parts.get(home, blank) for home, blank in enumerate(blanks)])
-            for name, parts in pieces.values()
-        }
-    )
+            parts.setdefault(home, column.alias("label").cast(pl.String))
+    return {
+        name: pl.concat(
+            parts[home]
+            if home in parts
+            else pl.Series("label", [], pl.String).clear(len(result.scores))
+            for home, result in enumerate(results)
+        )
+        for name, parts in pieces.values()
+    }
 
 
 def _find(wanted: str | None, columns: list[str], several_sites: bool) -> str | None:
@@ -88,28 +93,30 @@ def _find(wanted: str | None, columns: list[str], several_sites: bool) -> str | 
     return found
 
 
-def _group_sizes(chosen: str | None, labels: pl.DataFrame, sizes: Array) -> Array | None:
+def _group_sizes(chosen: str | None, labels: Labels, sizes: Array) -> Array | None:
     if sizes.sum() <= MOST_POINTS:
         return None
     if chosen is None:
         return np.repeat(sizes.astype(np.uint32), sizes)
-    column = labels.get_column(chosen).to_frame("group")
-    return column.select(pl.len().over("group")).to_series().to_numpy()
+    return labels[chosen].to_frame().select(pl.len().over("label")).to_series().to_numpy()
 
 
-def _groupings(columns: list[pl.Series], chosen: str | None) -> list[pl.Series]:
+def _is_grouping(column: pl.Series) -> bool:
+    return column.n_unique() <= min(MOST_GROUPS, len(column) / 2)
+
+
+def _groupings(labels: Labels, chosen: str | None) -> list[str]:
     """The chosen column first, then those that sort the rows into a few groups."""
     few = [
-        column
-        for column in columns
-        if column.name == chosen or 1 < column.n_unique() <= min(MOST_GROUPS, len(column) / 2)
+        name
+        for name, column in labels.items()
+        if name == chosen or (_is_grouping(column) and column.n_unique() > 1)
     ]
-    return sorted(few, key=lambda column: column.name != chosen)[:_MOST_COLORINGS]
+    return sorted(few, key=lambda name: name != chosen)[:_MOST_COLORINGS]
 
 
-def _ids(columns: list[pl.Series], own_rows: Array) -> list[str]:
+def _ids(labels: Labels, own_rows: Array) -> list[str]:
     """The column that tells the rows apart best, or else the rows' numbers."""
-    best = max(columns, key=pl.Series.n_unique, default=None)
-    named = best is not None and best.n_unique() > min(MOST_GROUPS, len(best) / 2)
-    names = best.to_list() if best is not None and named else [""] * len(own_rows)
+    best = max(labels.values(), key=pl.Series.n_unique, default=None)
+    names = [""] * len(own_rows) if best is None or _is_grouping(best) else best.to_list()
     return [name or f"row {row + 1}" for name, row in zip(names, own_rows.tolist(), strict=True)]

@@ -10,7 +10,7 @@ from fedpca.report import account, charts, loadings
 from fedpca.report.account import Summary, size_text
 from fedpca.report.axes import Axis
 from fedpca.report.markup import bullets, table, tag, worded
-from fedpca.report.page import Page
+from fedpca.report.page import Page, never_fatal
 from fedpca.report.scores import score_plot
 from fedpca.results.files import component_names
 from fedpca.results.model import Model
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fedpca.results.result import Result
 
 
+@never_fatal()
 def write_report(
     folder: Path,
     model: Model,
