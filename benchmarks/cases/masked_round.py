@@ -79,8 +79,8 @@ def bare_grpc(shape: tuple[int, int]) -> None:
     from fedpca_common.credentials import Credentials
     from fedpca_common.parcel import CHUNK_BYTES
     from fedpca_server.authority import Authority
-    from fedpca_server.daemon import _credentials
     from fedpca_server.state import Settings
+    from fedpca_server.tls import fixed_credentials
 
     payload = np.zeros(shape).tobytes()
 
@@ -96,7 +96,7 @@ def bare_grpc(shape: tuple[int, int]) -> None:
         ThreadPoolExecutor(8), [grpc.method_handlers_generic_handler("B", handlers)]
     )
     settings = Settings(("127.0.0.1",), 0, authority, key)
-    port = server.add_secure_port("127.0.0.1:0", _credentials(settings))
+    port = server.add_secure_port("127.0.0.1:0", fixed_credentials(settings))
     server.start()
     certificate = authority.issue("a", certificates.SITE, key.public_key())
     credentials = Credentials(f"127.0.0.1:{port}", authority.certificate, certificate, key)

@@ -47,7 +47,7 @@ def embedded_coordinator() -> Iterator[EmbeddedCoordinator]:
         folder, stack, loop = Path(name), AsyncExitStack(), _event_loop()
         initialize(folder, [_LOOPBACK], 1)
         with State(folder, durable=False) as state:
-            start = stack.enter_async_context(serving(state, f"{_LOOPBACK}:0"))
+            start = stack.enter_async_context(serving(state, f"{_LOOPBACK}:0", upkeep=None))
             try:
                 port = asyncio.run_coroutine_threadsafe(start, loop).result()
                 state.settings = replace(state.settings, port=port)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Self, TypeAlias
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import NameOID
@@ -30,7 +31,10 @@ def key_to_pem(key: PrivateKey) -> str:
 
 
 def key_from_pem(pem: str) -> PrivateKey:
-    key = serialization.load_pem_private_key(pem.encode(), None)
+    try:
+        key = serialization.load_pem_private_key(pem.encode(), None)
+    except UnsupportedAlgorithm as error:
+        raise ValueError("not a known kind of key") from error
     if not isinstance(key, ec.EllipticCurvePrivateKey):
         raise ValueError("not an elliptic-curve key")
     return key
@@ -41,7 +45,18 @@ def to_pem(item: x509.Certificate | x509.CertificateSigningRequest) -> str:
 
 
 def from_pem(pem: str) -> x509.Certificate:
-    return x509.load_pem_x509_certificate(pem.encode())
+    try:
+        return x509.load_pem_x509_certificate(pem.encode())
+    except x509.InvalidVersion as error:
+        raise ValueError("not a known kind of certificate") from error
+
+
+def is_issued_by(certificate: x509.Certificate, authority: x509.Certificate) -> bool:
+    try:
+        certificate.verify_directly_issued_by(authority)
+    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
+        return False
+    return True
 
 
 def public_key_of(item: x509.Certificate | x509.CertificateSigningRequest) -> PublicKey:

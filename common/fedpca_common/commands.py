@@ -1,19 +1,41 @@
 """What both command-line programs share: the one place where errors become exit statuses."""
 
+import json
 import os
 import shlex
+import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Annotated
+
+import typer
 
 from fedpca_common.errors import FedPCAError, InputError
+
+_INTERRUPTED = 130
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for a script to read.")]
 
 
 def run(app: Callable[[], object]) -> None:
     """Run a program. An expected failure prints its cause and the next step."""
     # gRPC's core would print its own account of failures that are explained here.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # A service manager's stop cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()
+    except (KeyboardInterrupt, SystemExit) as stop:
+        # Typer turns Ctrl-C into a silent exit.
+        if isinstance(stop, SystemExit) and stop.code != _INTERRUPTED:
+            raise
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        print("\nInterrupted. Nothing is lost or half written.", file=sys.stderr)
+        print("Next: Run the same command again. A join resumes where it was.", file=sys.stderr)
+        raise SystemExit(_INTERRUPTED) from None
+    except MemoryError:
+        _fail(FedPCAError("This machine ran out of memory.", "Free some, and run it again."))
     except FedPCAError as error:
         _fail(error)
     except OSError as error:
@@ -38,3 +60,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
+
+
+def print_json(value: object) -> None:
+    """Times are written in ISO 8601."""
+    print(json.dumps(value, indent=2, default=datetime.isoformat))

@@ -9,6 +9,7 @@ from cryptography import x509
 from fedpca_common import certificates
 from fedpca_common.certificates import Holder, PrivateKey
 from fedpca_common.files import read_document, write_document
+from fedpca_common.wire import split_address
 
 FORMAT = 1
 
@@ -42,7 +43,15 @@ class Credentials:
                 certificates.from_pem(content["certificate"]),
                 certificates.key_from_pem(content["key"]),
             )
-            holder = loaded.holder
-            if (holder.role, holder.key_id) != (role, certificates.key_id(loaded.key.public_key())):
-                raise ValueError("the certificate does not fit its role or key")
+            loaded.check(role)
             return loaded
+
+    def check(self, role: str) -> None:
+        """Raise ValueError unless the parts belong together."""
+        split_address(self.address)
+        for certificate in (self.authority, self.certificate):
+            if not certificates.is_issued_by(certificate, self.authority):
+                raise ValueError("a certificate is not the authority's")
+        holder = self.holder
+        if (holder.role, holder.key_id) != (role, certificates.key_id(self.key.public_key())):
+            raise ValueError("the certificate does not fit its role or key")

@@ -2,15 +2,18 @@
 
 A large body is written and synced before the transaction that names it, and unlinked after the
 one that forgets it. A crash can thus leave a stray file, which `sweep` removes, but never a
-name without its bytes.
+name without its bytes. Every fault of the disk is raised as an OSError.
 """
 
+import errno
+import mmap
 import os
 import secrets
+import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +24,22 @@ from fedpca_common.parcel import Header, Parcel
 
 _INLINE_BYTES = 2**18
 
+# Large parcels leave this much of the disk free, so that a study can still be ended or deleted.
+_RESERVE_BYTES = 2**24
+
+_DISK_FAULTS = {
+    sqlite3.SQLITE_FULL: errno.ENOSPC,
+    sqlite3.SQLITE_BUSY: errno.EBUSY,
+    sqlite3.SQLITE_READONLY: errno.EROFS,
+    sqlite3.SQLITE_IOERR: errno.EIO,
+    sqlite3.SQLITE_CANTOPEN: errno.EIO,
+    sqlite3.SQLITE_CORRUPT: errno.EIO,
+    sqlite3.SQLITE_NOTADB: errno.EIO,
+}
+
 _PARCELS = """
 CREATE TABLE parcels (
-    owner TEXT NOT NULL, name TEXT NOT NULL, header BLOB NOT NULL, body BLOB, file TEXT,
+    owner TEXT NOT NULL, name TEXT NOT NULL, header BLOB NOT NULL, file TEXT, body BLOB,
     PRIMARY KEY (owner, name)
 );
 """
@@ -32,13 +48,17 @@ CREATE TABLE parcels (
 class Draft:
     """A parcel's body on its way into a database. It vanishes unless a transaction keeps it."""
 
-    def __init__(self, header: Header, folder: Path, durable: bool) -> None:
+    def __init__(self, header: Header, folder: Path, durable: bool, prefix: str) -> None:
         self.header = header
         self.inline = bytearray()
-        self.path = folder / secrets.token_hex(16) if header.length > _INLINE_BYTES else None
+        self.path = None
         self.kept = False
         self._durable = durable
-        self._file = self.path.open("xb") if self.path else None
+        if header.length > _INLINE_BYTES:
+            if shutil.disk_usage(folder).free < header.length + _RESERVE_BYTES:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+            self.path = folder / (prefix + secrets.token_hex(16))
+        self._file = self.path.open("xb+") if self.path else None
 
     def write(self, data: bytes | memoryview) -> None:
         if self._file:
@@ -48,12 +68,13 @@ class Draft:
 
     def seal(self) -> Parcel:
         """Finish writing. The parcel that this returns is read only where it is touched."""
-        if self._file and self.path:
-            self._file.flush()
-            if self._durable:
-                os.fsync(self._file.fileno())
-                sync_folder(self.path.parent)
-        return _load(self.header, self.inline, self.path)
+        if not (self._file and self.path):
+            return Parcel(self.header, np.frombuffer(self.inline, np.uint8))
+        self._file.flush()
+        if self._durable:
+            os.fsync(self._file.fileno())
+            sync_folder(self.path.parent)
+        return _mapped(self.header, self._file.fileno())
 
     def __enter__(self) -> "Draft":
         return self
@@ -64,73 +85,125 @@ class Draft:
                 self._file.close()
         finally:
             if self.path and not self.kept:
-                self.path.unlink()
+                self.path.unlink(missing_ok=True)
 
 
-def _load(header: Header, inline: bytes | bytearray, path: Path | None) -> Parcel:
-    if path:
-        return Parcel(header, np.asarray(np.memmap(path, np.uint8, "r")))
-    return Parcel(header, np.frombuffer(inline, np.uint8))
+def _mapped(header: Header, descriptor: int) -> Parcel:
+    body = mmap.mmap(descriptor, header.length, access=mmap.ACCESS_READ)
+    return Parcel(header, np.frombuffer(body, np.uint8))
 
 
 class Database:
-    """One connection that any thread may use. Other processes may open the same file.
+    """Any thread may use it, and other processes may open the same file.
 
     `durable=False` skips syncing, for state that is thrown away when the process ends.
     """
 
     def __init__(self, path: Path, schema: str, version: int, *, durable: bool = True) -> None:
+        self.path = path
         self.folder = path.with_suffix(".parcels")
         self.folder.mkdir(mode=0o700, exist_ok=True)
         path.touch(mode=0o600)
         self._durable = durable
         self._lock = threading.RLock()
+        self._writer: int | None = None
+        self._readers: list[sqlite3.Connection] = []
         self._kept: list[Draft] = []
         self._dropped: list[str] = []
-        self.connection = sqlite3.connect(
-            path, timeout=30, isolation_level=None, check_same_thread=False
-        )
-        self.query(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
-        self.query("PRAGMA journal_mode = WAL")
+        self.connection = self._connect()
+        try:
+            self._prepare(schema, version)
+        except BaseException:
+            self.close()
+            raise
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
+
+    def _prepare(self, schema: str, version: int) -> None:
+        self.query(f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'}")
         self.query("PRAGMA secure_delete = ON")
         if not self._version():
+            self.query("PRAGMA journal_mode = WAL")
             with self.transaction():
                 if not self._version():
                     for statement in (_PARCELS + schema).split(";"):
                         self.query(statement)
                     self.query(f"PRAGMA user_version = {version}")
-        check_format(self._version(), version, str(path))
+        check_format(self._version(), version, str(self.path))
 
     def _version(self) -> int:
         return int(self.query("PRAGMA user_version")[0][0])
 
     def close(self) -> None:
         with self._lock:
-            self.connection.close()
+            for connection in (*self._readers, self.connection):
+                connection.close()
+
+    def _run(self, connection: sqlite3.Connection, statement: str, values: Any) -> list[Any]:
+        try:
+            return connection.execute(statement, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            number = _DISK_FAULTS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+            if number is None:
+                raise
+            raise OSError(number, str(error), str(self.path)) from error
 
     def query(self, statement: str, *values: object) -> list[Any]:
         with self._lock:
-            return self.connection.execute(statement, values).fetchall()
+            return self._run(self.connection, statement, values)
+
+    def read(self, statement: str, *values: object) -> list[Any]:
+        """A SELECT that waits for no writer, so a look-up by key may run on an event loop."""
+        if self._writer == threading.get_ident():
+            return self.query(statement, *values)
+        try:
+            reader = self._readers.pop()
+        except IndexError:
+            reader = self._connect()
+        try:
+            return self._run(reader, statement, values)
+        finally:
+            self._readers.append(reader)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        """All or nothing. One inside another is part of it."""
+        if self._writer == threading.get_ident():
+            yield
+            return
         with self._lock:
             self._kept, self._dropped = [], []
-            self.connection.execute("BEGIN IMMEDIATE")
-            with self.connection:
+            try:
+                self._writer = threading.get_ident()
+                self.query("BEGIN IMMEDIATE")
                 yield
-            for draft in self._kept:
-                draft.kept = True
+                self._commit()
+            finally:
+                self._writer, self._kept = None, []
+                self.connection.rollback()
             dropped = self._dropped
         for file in dropped:
             (self.folder / file).unlink(missing_ok=True)
 
-    def draft(self, header: Header) -> Draft:
-        return Draft(header, self.folder, self._durable)
+    def _commit(self) -> None:
+        # An interrupted commit may have happened, so its files stay unless it surely has not.
+        for draft in self._kept:
+            draft.kept = True
+        try:
+            self.query("COMMIT")
+        except OSError as error:
+            for draft in self._kept:
+                draft.kept = error.errno != errno.ENOSPC
+            raise
+
+    def draft(self, header: Header, prefix: str = "") -> Draft:
+        """`prefix` starts the name of its file, by which `sweep` can tell whose it is."""
+        return Draft(header, self.folder, self._durable, prefix)
 
     @contextmanager
-    def drafted(self, parcel: Parcel) -> Iterator[Draft]:
-        with self.draft(parcel.header) as draft:
+    def drafted(self, parcel: Parcel, prefix: str = "") -> Iterator[Draft]:
+        with self.draft(parcel.header, prefix) as draft:
             draft.write(parcel.body.data)
             draft.seal()
             yield draft
@@ -142,8 +215,8 @@ class Database:
             owner,
             name,
             draft.header.to_bytes(),
-            draft.inline,
             draft.path.name if draft.path else None,
+            draft.inline,
         )
         self._kept.append(draft)
 
@@ -156,15 +229,39 @@ class Database:
 
     def parcel(self, owner: str, name: str) -> Parcel | None:
         with self._lock:
-            for header, body, file in self.query(
-                "SELECT header, body, file FROM parcels WHERE owner = ? AND name = ?", owner, name
+            for header, file, body in self.query(
+                "SELECT header, file, body FROM parcels WHERE owner = ? AND name = ?", owner, name
             ):
-                return _load(Header.from_bytes(header), body, file and self.folder / file)
+                if not file:
+                    return Parcel(Header.from_bytes(header), np.frombuffer(body, np.uint8))
+                with (self.folder / file).open("rb") as stream:
+                    return _mapped(Header.from_bytes(header), stream.fileno())
         return None
 
-    def sweep(self) -> None:
-        """Remove files that a crash left unnamed. No other process may be writing parcels."""
-        named = {file for (file,) in self.query("SELECT file FROM parcels")}
-        for path in self.folder.iterdir():
-            if path.name not in named:
-                path.unlink()
+    def _named_files(self) -> set[str]:
+        return {file for (file,) in self.query("SELECT file FROM parcels WHERE file NOT NULL")}
+
+    def sweep(self, in_use: Callable[[str], bool] = lambda _: False) -> None:
+        """Remove files that a crash left unnamed. `in_use` spares another process's drafts."""
+        paths = list(self.folder.iterdir())
+        named = self._named_files() if paths else set()
+        for path in paths:
+            if path.name not in named and not in_use(path.name):
+                path.unlink(missing_ok=True)
+
+    def snapshot(self, folder: Path) -> None:
+        """Copy one moment's content to a folder on the same disk, while others go on writing."""
+        (folder / self.folder.name).mkdir(mode=0o700)
+        with closing(self._connect()) as source:
+            # Writers wait only while the moment is fixed and the files, which never change, are
+            # linked.
+            with self.transaction():
+                source.execute("BEGIN")
+                source.execute("SELECT count(*) FROM sqlite_master").fetchall()
+                for file in self._named_files():
+                    (folder / self.folder.name / file).hardlink_to(self.folder / file)
+            with closing(sqlite3.connect(folder / self.path.name)) as copy:
+                try:
+                    source.backup(copy)
+                except sqlite3.OperationalError as error:
+                    raise OSError(errno.EIO, str(error), str(folder)) from error

@@ -45,6 +45,10 @@ class UnreachableError(FedPCAError):
     status = 5
 
 
+class BrokenCallError(FedPCAError):
+    """A call failed in a way that fedpca does not define. It may pass, but is no outage."""
+
+
 def error_for(status: int, cause: str, next_step: str) -> FedPCAError:
     """Rebuild an error from the three parts in which it is stored and sent."""
     kinds = {kind.status: kind for kind in (InputError, RefusedError, UnreachableError)}

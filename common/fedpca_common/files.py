@@ -10,6 +10,8 @@ from typing import Any, BinaryIO
 
 from fedpca_common.errors import InputError
 
+_MOST_DOCUMENT_BYTES = 2**20
+
 
 def sync_folder(folder: Path) -> None:
     """Make a new or renamed entry survive a power cut. Windows needs no such step."""
@@ -58,7 +60,8 @@ def write_document(path: Path, kind: str, version: int, content: dict[str, Any])
 def read_document(path: Path, kind: str, version: int) -> Iterator[dict[str, Any]]:
     """Yield a document's content. A field that fails to parse is reported as damage."""
     try:
-        content = json.loads(path.read_bytes())
+        with path.open("rb") as file:
+            content = json.loads(file.read(_MOST_DOCUMENT_BYTES))
         if content["kind"] != kind:
             raise KeyError(kind)
         check_format(content["format"], version, str(path))

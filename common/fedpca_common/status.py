@@ -1,9 +1,9 @@
 """Where a study stands, as its members and the operator see it."""
 
-from dataclasses import dataclass
-from typing import Literal, Self, TypeAlias
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal, Self, TypeAlias
 
-from fedpca_common.commands import print_table
 from fedpca_common.errors import FedPCAError, ProtocolError
 from fedpca_common.plan import Plan
 from fedpca_common.wire import failure_from_proto, failure_to_proto, printable
@@ -62,8 +62,22 @@ class Status:
             return f"round {self.round} ({self.kind}) waits for {', '.join(self.awaited)}"
         return "the coordinator is computing"
 
+    def as_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {
+            **asdict(self.plan),
+            "deadline": datetime.fromtimestamp(self.plan.deadline, UTC),
+            "state": self.state,
+            "round": self.round,
+            "kind": self.kind,
+            "awaited": self.awaited,
+            "detail": self.detail,
+        }
+
 
 def print_statuses(statuses: list[Status]) -> None:
+    from fedpca_common.commands import print_table
+
     rows = [
         (
             item.plan.name,

@@ -1,5 +1,7 @@
 """Conventions of every call: the protocol version, and how errors travel."""
 
+import re
+
 from fedpca_common.errors import FedPCAError, error_for
 from fedpca_proto.v1 import common_pb2
 
@@ -9,6 +11,8 @@ ERROR_KEY = "fedpca-error-bin"
 
 # gRPC drops metadata past 8 KB, and an error travels there.
 _MOST_CHARACTERS = 900
+
+_ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9.-]{1,253})):([0-9]{1,5})")
 
 
 def printable(text: str) -> str:
@@ -28,3 +32,11 @@ def failure_from_proto(message: common_pb2.Failure) -> FedPCAError:
 
 def join_address(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def split_address(address: str) -> tuple[str, int]:
+    """The host and port of HOST:PORT or [IPV6]:PORT. Anything else is a ValueError."""
+    match = _ADDRESS.fullmatch(address)
+    if not match or int(match[3]) > 65_535:
+        raise ValueError("not HOST:PORT")
+    return match[1] or match[2], int(match[3])

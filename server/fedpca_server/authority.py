@@ -1,6 +1,7 @@
 """The coordinator's certificate authority."""
 
 import ipaddress
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -15,7 +16,7 @@ from fedpca_common.certificates import PrivateKey, PublicKey
 from fedpca_common.errors import InputError
 
 AUTHORITY_LIFETIME = timedelta(days=20 * 365)
-LIFETIME = timedelta(days=365)
+LIFETIME = timedelta(days=2 * 365)
 
 # Certificates start in the past, for clocks that run a little behind.
 _SKEW = timedelta(hours=1)
@@ -37,7 +38,7 @@ def _host_name(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:
-        if not host.isascii() or not host.replace(".", "").replace("-", "").isalnum():
+        if not re.fullmatch(r"[A-Za-z0-9-]{1,63}(\.[A-Za-z0-9-]{1,63})*", host):
             raise InputError(
                 f"{host!r} is neither a host name nor an IP address.",
                 "Give the bare name, and the port with --port.",

@@ -8,7 +8,6 @@ Waiting sites are woken by an event. NumPy and SQLite work stays off the event l
 
 import asyncio
 import logging
-import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -66,7 +65,9 @@ class Engine:
         self, store: Store, algorithm: Callable[[Plan], Steps[Arrays]] = run_study
     ) -> None:
         self.store = store
+        #: By the plan's uid, since a name can pass to another study.
         self.runs: dict[str, Run] = {}
+        self.rounds_closed = 0
         self._algorithm = algorithm
         # Its own threads, so that a long computation never delays a call's look-ups.
         self._computers = ThreadPoolExecutor(max(2, thread_count()), "fedpca-engine")
@@ -82,24 +83,30 @@ class Engine:
         await asyncio.gather(*tasks, return_exceptions=True)
         await asyncio.to_thread(self._computers.shutdown, cancel_futures=True)
 
-    async def create(self, plan: Plan) -> None:
-        await asyncio.to_thread(self.store.create, plan)
-        status = await asyncio.to_thread(self.store.status, plan.name, plan.sites[0])
-        if status.state == "open" and plan.name not in self.runs:
-            _log.info("study %s created", plan.name)
+    async def create(self, plan: Plan, creator: str) -> None:
+        await asyncio.to_thread(self.store.create, plan, creator)
+        if plan.uid not in self.runs and self.store.is_open(plan.uid):
+            _log.info("study created", extra={"study": plan.name, "site": creator})
             self._launch(plan)
 
-    async def fail(self, study: str, error: FedPCAError) -> None:
-        await asyncio.to_thread(self.store.fail, study, error)
-        if run := self.runs.get(study):
-            _log.info("study %s cancelled", study)
+    async def fail(self, uid: str, error: FedPCAError) -> None:
+        await asyncio.to_thread(self.store.fail, uid, error)
+        if run := self.runs.get(uid):
             run.task.cancel()
 
+    def drop_ended(self) -> None:
+        """Stop the runs of studies that an admin command has ended from another process."""
+        still_open = self.store.open_uids()
+        for uid, run in self.runs.items():
+            if uid not in still_open and run.open and run.open.awaited:
+                _log.info("study ended by the operator", extra={"study": run.plan.name})
+                run.task.cancel()
+
     def _launch(self, plan: Plan) -> None:
-        run = self.runs[plan.name] = Run(plan)
+        run = self.runs[plan.uid] = Run(plan)
 
         def retire(_: object) -> None:
-            del self.runs[plan.name]
+            del self.runs[plan.uid]
             run.publish(None)
 
         run.task = asyncio.create_task(self._supervise(run))
@@ -110,27 +117,30 @@ class Engine:
         while True:
             try:
                 return await self._conclude(run)
-            except (OSError, sqlite3.OperationalError) as error:
-                _log.error("study %s waits for the disk: %s", run.plan.name, error)
-                await asyncio.sleep(_DISK_RETRY_SECONDS)
+            except OSError as error:
+                about = {"study": run.plan.name, "reason": error.strerror}
+                _log.error("study waits for the disk", extra=about)
+            await asyncio.sleep(_DISK_RETRY_SECONDS)
 
     async def _conclude(self, run: Run) -> None:
-        name = run.plan.name
+        about = {"study": run.plan.name}
         try:
-            await self._drive(run)
-            _log.info("study %s done", name)
+            if self.store.is_open(run.plan.uid):
+                await self._drive(run)
+                _log.info("study done", extra=about)
             return
-        except (OSError, sqlite3.OperationalError):
+        except OSError:
             raise
         except FedPCAError as error:
             failure = error
         except Exception:
-            _log.exception("study %s met an internal error", name)
+            _log.exception("internal error", extra=about)
             failure = StudyFailedError(
                 "The coordinator could not combine the answers.", "Ask its operator for the log."
             )
-        await asyncio.to_thread(self.store.fail, name, failure)
-        _log.info("study %s failed", name)
+        await asyncio.to_thread(self.store.fail, run.plan.uid, failure)
+        # The cause may name features, so it goes to the members alone.
+        _log.warning("study failed", extra={**about, "reason": type(failure).__name__})
 
     async def _drive(self, run: Run) -> None:
         loop, steps = asyncio.get_running_loop(), self._algorithm(run.plan)
@@ -143,11 +153,15 @@ class Engine:
                 return
             if last.awaited:
                 run.publish(last)
+                about = {"study": run.plan.name, "round": number, "kind": last.round.kind}
+                _log.info("round opened", extra=about)
                 await self._collect(run.plan, last)
+                self.rounds_closed += 1
 
     async def _collect(self, plan: Plan, round_: OpenRound) -> None:
         try:
-            await asyncio.wait_for(round_.complete.wait(), plan.deadline - time.time())
+            async with asyncio.timeout(plan.deadline - time.time()):
+                await round_.complete.wait()
         except TimeoutError:
             raise StudyFailedError(
                 f"The deadline passed with no answer to round {round_.number} from "
@@ -162,12 +176,12 @@ class Engine:
         try:
             round_ = steps.send(self._reply(plan, last)) if last else next(steps)
         except StopIteration as done:
-            self.store.finish(plan.name, Parcel.pack(done.value))
+            self.store.finish(plan.uid, Parcel.pack(done.value))
             return None
-        stored = self.store.question(plan.name, number)
+        stored = self.store.question(plan.uid, number)
         if stored is None:
             question = Parcel.pack(round_.question)
-            self.store.ask(plan.name, number, round_.kind, question)
+            self.store.ask(plan.uid, number, round_.kind, question)
             return OpenRound(number, round_, question, set(plan.sites))
         kind, question = stored
         if (kind, question.header.layout) != (round_.kind, layout_of(round_.question)):
@@ -175,19 +189,19 @@ class Engine:
                 f"After a restart, the coordinator cannot retrace round {number}.",
                 "Create the study again.",
             )
-        awaited = set(plan.sites) - self.store.answered(plan.name, number)
+        awaited = set(plan.sites) - self.store.answered(plan.uid, number)
         return OpenRound(number, round_, question, awaited)
 
     def _reply(self, plan: Plan, closed: OpenRound) -> Reply:
         number = closed.number
 
         def answer_of(site: str) -> Arrays:
-            return self.store.answer(plan.name, number, site).arrays()
+            return self.store.answer(plan.uid, number, site).arrays()
 
         if not closed.round.masked:
             return Reply(closed.question.arrays(), {}, answer_of)
-        total = self.store.total(plan.name, number)
+        total = self.store.total(plan.uid, number)
         if total is None:
             total = Parcel.pack(sum_answers(map(answer_of, plan.sites)))
-            self.store.keep_total(plan.name, number, total)
+            self.store.keep_total(plan.uid, number, total)
         return Reply(closed.question.arrays(), total.arrays(), answer_of)

@@ -1,7 +1,7 @@
 """The coordinator's state folder: its settings and keys, and its database."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Self
@@ -12,7 +12,7 @@ from fedpca_common import certificates
 from fedpca_common.certificates import PrivateKey
 from fedpca_common.credentials import Credentials
 from fedpca_common.database import Database
-from fedpca_common.errors import InputError
+from fedpca_common.errors import InputError, StudyFailedError
 from fedpca_common.files import read_document, write_document
 from fedpca_common.plan import check_name, check_range
 from fedpca_common.wire import join_address
@@ -21,8 +21,8 @@ from fedpca_server.authority import Authority
 
 FORMAT = 1
 
+SETTINGS_FILE = "coordinator.json"
 _KIND = "fedpca coordinator file"
-_SETTINGS = "coordinator.json"
 
 
 @dataclass(frozen=True)
@@ -51,16 +51,16 @@ class Settings:
             "authority_key": certificates.key_to_pem(self.authority.key),
             "server_key": certificates.key_to_pem(self.server_key),
         }
-        write_document(folder / _SETTINGS, _KIND, FORMAT, content)
+        write_document(folder / SETTINGS_FILE, _KIND, FORMAT, content)
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        if not (folder / _SETTINGS).exists():
+        if not (folder / SETTINGS_FILE).exists():
             raise InputError(
                 f"{folder} holds no coordinator.",
                 "Run `fedpca-coordinator init --host NAME`, or pass the right --state.",
             )
-        with read_document(folder / _SETTINGS, _KIND, FORMAT) as content:
+        with read_document(folder / SETTINGS_FILE, _KIND, FORMAT) as content:
             authority = Authority(
                 certificates.key_from_pem(content["authority_key"]),
                 certificates.from_pem(content["authority"]),
@@ -72,7 +72,7 @@ class Settings:
 def initialize(folder: Path, hosts: Sequence[str], port: int) -> Settings:
     """Make the authority and the server's key in a folder that has none."""
     check_range("--port", port, 1, 65_535)
-    if (folder / _SETTINGS).exists():
+    if (folder / SETTINGS_FILE).exists():
         raise InputError(
             f"{folder} already holds a coordinator. A new one would lock its sites out.",
             "Run `fedpca-coordinator serve`, or pass another --state.",
@@ -101,12 +101,39 @@ class State:
     def __exit__(self, *_: object) -> None:
         self.database.close()
 
-    def invite(self, site: str, lifetime: timedelta) -> Credentials:
+    def add_host(self, host: str) -> None:
+        """A running daemon has the name in its certificate from the next handshake on."""
+        settings = replace(self.settings, hosts=tuple(dict.fromkeys((*self.settings.hosts, host))))
+        settings.server_certificate()
+        settings.save(self.folder)
+        self.settings = settings
+
+    def revoke(self, site: str) -> list[str]:
+        """Shut a site out. Its open studies cannot finish without it: they end, and are named."""
+        error = StudyFailedError(
+            f"The operator has revoked site {site}.",
+            "Create the study again without that site, or once it has enrolled again.",
+        )
+        with self.database.transaction():
+            self.registry.revoke(site)
+            plans = [item.plan for item in self.store.open_studies() if site in item.plan.sites]
+            for plan in plans:
+                self.store.fail(plan.uid, error)
+        return [plan.name for plan in plans]
+
+    def invite(self, site: str, lifetime: timedelta, host: str | None = None) -> Credentials:
         """A single-use certificate that can only enroll. It voids the site's earlier invites."""
+        host = host or self.settings.hosts[0]
+        if host not in self.settings.hosts:
+            raise InputError(
+                f"{host!r} is not among the coordinator's names: {', '.join(self.settings.hosts)}.",
+                "Add it with `fedpca-coordinator add-host`.",
+            )
         key, authority = certificates.new_key(), self.settings.authority
         certificate = authority.issue(
             check_name(site, "site"), certificates.INVITE, key.public_key(), lifetime
         )
-        invite = Credentials(self.settings.address, authority.certificate, certificate, key)
+        address = join_address(host, self.settings.port)
+        invite = Credentials(address, authority.certificate, certificate, key)
         self.registry.invite(invite.holder)
         return invite

@@ -1,15 +1,23 @@
 """Studies, their questions and their answers. Each method is one transaction.
 
-Parcels belong to a study and are named `N/question`, `N/answer/SITE`, `N/total` and `result`,
-where N is the round. Masked answers go once they are summed, and all but the result goes when
-the study ends.
+A study is known by its plan's uid, since its name can pass to a later one. Its parcels are named
+`N/question`, `N/answer/SITE`, `N/total` and `result`, where N is the round. Masked answers go
+once they are summed, and all but the result goes when the study ends.
 """
 
 import time
 from collections.abc import Callable
+from functools import lru_cache
 
+from fedpca_common import limits
 from fedpca_common.database import Database, Draft
-from fedpca_common.errors import FedPCAError, InputError, ProtocolError
+from fedpca_common.errors import (
+    FedPCAError,
+    InputError,
+    ProtocolError,
+    RefusedError,
+    StudyFailedError,
+)
 from fedpca_common.parcel import Header, Parcel
 from fedpca_common.plan import Plan
 from fedpca_common.status import Status
@@ -18,14 +26,18 @@ from fedpca_proto.v1 import common_pb2, plan_pb2
 
 SCHEMA = """
 CREATE TABLE studies (
-    name TEXT PRIMARY KEY,
-    plan BLOB NOT NULL,
+    uid TEXT PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    creator TEXT NOT NULL,
     state TEXT NOT NULL CHECK (state IN ('open', 'done', 'failed')),
     round INTEGER NOT NULL DEFAULT 0,
+    ended REAL,
     failure BLOB,
-    ended REAL
+    plan BLOB NOT NULL
 );
-CREATE TABLE members (site TEXT NOT NULL, study TEXT NOT NULL, PRIMARY KEY (site, study));
+CREATE INDEX studies_by_state ON studies (state, creator);
+CREATE TABLE members (study TEXT NOT NULL, site TEXT NOT NULL, PRIMARY KEY (study, site));
+CREATE INDEX members_by_site ON members (site);
 CREATE TABLE rounds (
     study TEXT NOT NULL, round INTEGER NOT NULL, kind TEXT NOT NULL, PRIMARY KEY (study, round)
 );
@@ -37,10 +49,22 @@ CREATE TABLE answers (
 
 _STATUS = """
 SELECT plan, state, studies.round, kind, failure,
-    (SELECT group_concat(site) FROM answers WHERE study = name AND answers.round = studies.round)
-FROM studies LEFT JOIN rounds ON study = name AND rounds.round = studies.round
+    (SELECT group_concat(site) FROM answers WHERE study = uid AND answers.round = studies.round)
+FROM studies LEFT JOIN rounds ON study = uid AND rounds.round = studies.round
 """
-_OF_SITE = "name IN (SELECT study FROM members WHERE site = ?)"
+
+
+@lru_cache(maxsize=64)
+def _plan(stored: bytes) -> Plan:
+    return Plan.from_proto(plan_pb2.Plan.FromString(stored))
+
+
+def _gone() -> StudyFailedError:
+    return StudyFailedError(
+        "The coordinator no longer has this study. It was deleted or replaced, or is newer than "
+        "the backup that was restored.",
+        "Run `fedpca status`. Join a new study of that name, or create one.",
+    )
 
 
 class Store:
@@ -48,73 +72,146 @@ class Store:
         self._database = database
         self.draft: Callable[[Header], Draft] = database.draft
 
-    def create(self, plan: Plan) -> None:
+    def create(self, plan: Plan, creator: str) -> None:
+        """A member may take over the name of a failed study, so as to try again."""
         with self._database.transaction():
-            for status in self._statuses("name = ?", plan.name):
+            for status in self._statuses("name = ? OR uid = ?", plan.name, plan.uid):
                 if status.plan == plan:
                     return
-                raise InputError(f"The study name {plan.name!r} is taken.", "Choose another.")
+                replaceable = status.state == "failed" and creator in status.plan.sites
+                if not replaceable or status.plan.uid == plan.uid:
+                    raise InputError(
+                        f"The study name {plan.name!r} is taken.",
+                        "Choose another, or ask the operator to delete that study.",
+                    )
+                self._forget(status.plan.uid)
+            self._check_room(creator)
             self._database.query(
-                "INSERT INTO studies (name, plan, state) VALUES (?, ?, 'open')",
-                plan.name,
-                plan.to_proto().SerializeToString(),
+                "INSERT INTO studies (uid, name, creator, state, plan) VALUES (?, ?, ?, 'open', ?)",
+                *(plan.uid, plan.name, creator, plan.to_proto().SerializeToString()),
             )
             for site in plan.sites:
-                self._database.query("INSERT INTO members VALUES (?, ?)", site, plan.name)
+                self._database.query("INSERT INTO members VALUES (?, ?)", plan.uid, site)
 
-    def _statuses(self, condition: str, *values: object) -> list[Status]:
-        statuses = []
-        for stored, state, number, kind, failure, answered in self._database.query(
-            f"{_STATUS} WHERE {condition} ORDER BY studies.rowid DESC", *values
+    def _check_room(self, creator: str) -> None:
+        ((every, own),) = self._database.read(
+            "SELECT count(*), total(creator = ?) FROM studies WHERE state = 'open'", creator
+        )
+        for holder, count, most in (
+            (f"Site {creator}", own, limits.MAX_OPEN_STUDIES_PER_SITE),
+            ("The coordinator", every, limits.MAX_OPEN_STUDIES),
         ):
-            plan = Plan.from_proto(plan_pb2.Plan.FromString(stored))
-            done = set((answered or "").split(","))
+            if count >= most:
+                raise RefusedError(
+                    f"{holder} already has {most:,} open studies, which is the limit.",
+                    "Let one end, or cancel one.",
+                )
+
+    def _statuses(self, condition: str, *values: object, limit: int = -1) -> list[Status]:
+        statuses = []
+        for stored, state, number, kind, failure, answered in self._database.read(
+            f"{_STATUS} WHERE {condition} ORDER BY studies.rowid DESC LIMIT ?", *values, limit
+        ):
+            plan, done = _plan(stored), set((answered or "").split(","))
             awaited = tuple(site for site in plan.sites if state == "open" and site not in done)
             error = failure_from_proto(common_pb2.Failure.FromString(failure)) if failure else None
             statuses.append(Status(plan, state, number, kind or "", awaited, error))
         return statuses
 
-    def studies(self, site: str | None = None) -> list[Status]:
-        return self._statuses(_OF_SITE, site) if site else self._statuses("true")
+    def studies(self) -> list[Status]:
+        return self._statuses("true")
+
+    def studies_of(self, site: str, limit: int) -> list[Status]:
+        condition = "uid IN (SELECT study FROM members WHERE site = ?)"
+        return self._statuses(condition, site, limit=limit)
 
     def open_studies(self) -> list[Status]:
         return self._statuses("state = 'open'")
 
-    def status(self, study: str, site: str) -> Status:
-        """A non-member gets the same answer as for a study that does not exist."""
-        for status in self._statuses(f"name = ? AND {_OF_SITE}", study, site):
-            return status
+    def open_uids(self) -> set[str]:
+        return {
+            uid for (uid,) in self._database.read("SELECT uid FROM studies WHERE state = 'open'")
+        }
+
+    def count_by_state(self) -> dict[str, int]:
+        return dict(self._database.read("SELECT state, count(*) FROM studies GROUP BY state"))
+
+    def find(self, name: str, site: str, uid: str = "") -> str:
+        """A study's uid. A non-member gets the same answer as for a study that does not exist."""
+        for (found,) in self._database.read(
+            "SELECT uid FROM studies JOIN members ON study = uid WHERE name = ? AND site = ?",
+            name,
+            site,
+        ):
+            if uid in ("", found):
+                return str(found)
+        if uid:
+            raise _gone()
         raise InputError(
-            f"The study {study[:80]!r} is unknown, or site {site} is not a member of it.",
-            "Run `fedpca status` to list this site's studies.",
+            f"The study {name[:80]!r} is unknown, or site {site} is not a member of it.",
+            "Run `fedpca status` to list this site's studies. Ended ones are deleted in time.",
         )
 
+    def status(self, study: str) -> Status:
+        for status in self._statuses("uid = ?", study):
+            return status
+        raise _gone()
+
+    def delete(self, name: str, *, even_open: bool = False) -> None:
+        with self._database.transaction():
+            found = self._database.read("SELECT uid FROM studies WHERE name = ?", name)
+            if not found:
+                raise InputError(
+                    f"There is no study {name!r}.", "Run `fedpca-coordinator studies`."
+                )
+            if self.is_open(found[0][0]) and not even_open:
+                raise InputError(
+                    f"The study {name} is still open.", "Let it end, or pass --force to end it."
+                )
+            self._forget(found[0][0])
+
+    def expire(self, ended_before: float) -> list[str]:
+        """Delete old studies with their results, and return their names."""
+        old = self._database.read("SELECT uid, name FROM studies WHERE ended < ?", ended_before)
+        for uid, _ in old:
+            with self._database.transaction():
+                self._forget(uid)
+        return [name for _, name in old]
+
+    def _forget(self, study: str) -> None:
+        self._drop_rounds(study)
+        self._database.query("DELETE FROM members WHERE study = ?", study)
+        self._database.query("DELETE FROM studies WHERE uid = ?", study)
+
+    def _drop_rounds(self, study: str) -> None:
+        self._database.query("DELETE FROM rounds WHERE study = ?", study)
+        self._database.query("DELETE FROM answers WHERE study = ?", study)
+        self._database.drop(study)
+
     def question(self, study: str, number: int) -> tuple[str, Parcel] | None:
-        for (kind,) in self._database.query(
+        for (kind,) in self._database.read(
             "SELECT kind FROM rounds WHERE study = ? AND round = ?", study, number
         ):
             return kind, self._parcel(study, f"{number}/question")
         return None
 
-    def _is_open(self, study: str) -> bool:
-        return self._database.query("SELECT state FROM studies WHERE name = ?", study) == [
-            ("open",)
-        ]
+    def is_open(self, study: str) -> bool:
+        return self._database.read("SELECT state FROM studies WHERE uid = ?", study) == [("open",)]
 
     def ask(self, study: str, number: int, kind: str, question: Parcel) -> None:
         with self._database.drafted(question) as draft, self._database.transaction():
-            if self._is_open(study):
+            if self.is_open(study):
                 self._database.query("INSERT INTO rounds VALUES (?, ?, ?)", study, number, kind)
-                self._database.query("UPDATE studies SET round = ? WHERE name = ?", number, study)
+                self._database.query("UPDATE studies SET round = ? WHERE uid = ?", number, study)
                 self._database.keep(study, f"{number}/question", draft)
 
     def answered(self, study: str, number: int) -> set[str]:
         statement = "SELECT site FROM answers WHERE study = ? AND round = ?"
-        return {site for (site,) in self._database.query(statement, study, number)}
+        return {site for (site,) in self._database.read(statement, study, number)}
 
     def has_answer(self, study: str, number: int, site: str, header: Header) -> bool:
         """Whether this very answer is stored. A different one is refused."""
-        for (stored,) in self._database.query(
+        for (stored,) in self._database.read(
             "SELECT header FROM answers WHERE study = ? AND round = ? AND site = ?",
             study,
             number,
@@ -127,7 +224,7 @@ class Store:
 
     def keep_answer(self, study: str, number: int, site: str, draft: Draft) -> None:
         with self._database.transaction():
-            if self._is_open(study) and not self.has_answer(study, number, site, draft.header):
+            if self.is_open(study) and not self.has_answer(study, number, site, draft.header):
                 self._database.query(
                     "INSERT INTO answers VALUES (?, ?, ?, ?)",
                     study,
@@ -142,7 +239,7 @@ class Store:
 
     def keep_total(self, study: str, number: int, total: Parcel) -> None:
         with self._database.drafted(total) as draft, self._database.transaction():
-            if self._is_open(study):
+            if self.is_open(study):
                 self._database.keep(study, f"{number}/total", draft)
                 self._database.drop(study, f"{number}/answer/*")
 
@@ -159,18 +256,16 @@ class Store:
             self._end(study, "failed", failure_to_proto(error).SerializeToString())
 
     def _end(self, study: str, state: str, failure: bytes | None) -> bool:
-        if not self._is_open(study):
+        if not self.is_open(study):
             return False
         self._database.query(
-            "UPDATE studies SET state = ?, failure = ?, ended = ? WHERE name = ?",
+            "UPDATE studies SET state = ?, failure = ?, ended = ? WHERE uid = ?",
             state,
             failure,
             time.time(),
             study,
         )
-        self._database.query("DELETE FROM rounds WHERE study = ?", study)
-        self._database.query("DELETE FROM answers WHERE study = ?", study)
-        self._database.drop(study)
+        self._drop_rounds(study)
         return True
 
     def result(self, study: str) -> Parcel:
@@ -179,5 +274,5 @@ class Store:
     def _parcel(self, study: str, name: str) -> Parcel:
         parcel = self._database.parcel(study, name)
         if parcel is None:
-            raise InputError(f"The study {study!r} has ended, and its {name} is gone.")
+            raise _gone()
         return parcel

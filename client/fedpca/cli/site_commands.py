@@ -1,5 +1,8 @@
 """The commands with which a site talks to its coordinator."""
 
+import sys
+from contextlib import redirect_stdout
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,7 +21,7 @@ from fedpca.cli.terminal import TerminalProgress, ask_consent, print_summary
 from fedpca.protocol.limits import SiteLimits
 from fedpca.site.home import DEFAULT_HOME
 from fedpca.sources import ReadOptions
-from fedpca_common.commands import print_next, print_table
+from fedpca_common.commands import AsJson, print_json, print_next, print_table
 from fedpca_common.plan import DEFAULT_DEADLINE_DAYS, StudyOptions
 
 app = typer.Typer()
@@ -27,6 +30,9 @@ app = typer.Typer()
 @app.command()
 def enroll(
     invite: Annotated[Path, typer.Argument(help="The invite file from the operator.")],
+    new_key: Annotated[
+        bool, typer.Option("--new-key", help="Replace the key of a site that was revoked.")
+    ] = False,
     home: HomeFolder = DEFAULT_HOME,
 ) -> None:
     """Enroll this site, once. Its key is made here and stays here.
@@ -35,8 +41,11 @@ def enroll(
     """
     from fedpca.site.site import Site
 
-    site = Site.enroll(invite, home)
+    site = Site.enroll(invite, home, new_key=new_key)
     print(f"Enrolled as {site.name} with {site.credentials.address}. The invite is spent.")
+    if new_key:
+        trust = ["trust", site.name, site.credentials.holder.key_id]
+        return print_next("at each peer, told by you and not by the operator", "fedpca", *trust)
     command = ["create", "STUDY", "--sites", f"{site.name},OTHER,OTHER", "-k", 10]
     print_next("at one of the sites", "fedpca", *command, *home_flag(home))
 
@@ -74,6 +83,15 @@ def join(
     out: OutFolder,
     yes: Yes = False,
     overwrite: Overwrite = False,
+    wait: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            help="How long to try if the coordinator is down at the start. Default: 10, or until "
+            "the deadline when resuming.",
+        ),
+    ] = None,
+    as_json: AsJson = False,
     home: HomeFolder = DEFAULT_HOME,
     **options: Any,
 ) -> None:
@@ -85,14 +103,19 @@ def join(
     from fedpca.site.site import Site
 
     check_destination(out, overwrite=overwrite)
-    result = Site(home).join(
-        study,
-        data,
-        consent=lambda text: ask_consent(text, yes=yes),
-        progress=TerminalProgress(),
-        **options,
-    )
+    # With --json, standard output holds the summary alone.
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        result = Site(home).join(
+            study,
+            data,
+            consent=lambda text: ask_consent(text, yes=yes),
+            progress=TerminalProgress(),
+            wait=wait,
+            **options,
+        )
     result.save(out, overwrite=overwrite)
+    if as_json:
+        return print_json(result.summary)
     print_summary(result.summary, out)
     print_next("to score new rows", "fedpca", "project", out / "model.npz", "DATA", "--out", "FILE")
 
@@ -100,6 +123,7 @@ def join(
 @app.command()
 def status(
     study: Annotated[str | None, typer.Argument(help="Default: all this site's studies.")] = None,
+    as_json: AsJson = False,
     home: HomeFolder = DEFAULT_HOME,
 ) -> None:
     """Show where studies stand, and whom they wait for.
@@ -110,7 +134,11 @@ def status(
     from fedpca_common.status import print_statuses
 
     site = Site(home)
-    print_statuses([site.status(study)] if study else site.studies())
+    statuses = [site.status(study)] if study else site.studies()
+    if as_json:
+        found = [item.as_dict() for item in statuses]
+        return print_json(found[0] if study else found)
+    print_statuses(statuses)
 
 
 @app.command()
@@ -128,6 +156,7 @@ def cancel(study: StudyName, home: HomeFolder = DEFAULT_HOME) -> None:
 @app.command()
 def audit(
     study: Annotated[str | None, typer.Argument(help="Default: every study.")] = None,
+    as_json: AsJson = False,
     home: HomeFolder = DEFAULT_HOME,
 ) -> None:
     """List all that has left this site. It works offline.
@@ -136,12 +165,15 @@ def audit(
     """
     from fedpca.site.site import Site
 
+    entries = Site(home).audit(study)
+    if as_json:
+        return print_json([asdict(entry) for entry in entries])
     rows = [
         (
             f"{entry.time:%Y-%m-%d %H:%M:%S}",
             *(entry.study, entry.round, entry.kind, "masked" if entry.masked else "readable"),
             *(entry.bytes, entry.digest, entry.shape),
         )
-        for entry in Site(home).audit(study)
+        for entry in entries
     ]
     print_table(("UTC", "STUDY", "ROUND", "KIND", "SENT", "BYTES", "SHA-256", "SHAPE"), rows)

@@ -1,17 +1,24 @@
-"""Calls to the coordinator. This is the only file in which a site speaks gRPC."""
+"""Calls to the coordinator, and how their failures become this project's errors."""
 
-import ipaddress
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import grpc
 
 from fedpca.protocol.conversation import Question
+from fedpca.site.route import proxy_for
 from fedpca_common import certificates, wire
 from fedpca_common.credentials import Credentials
-from fedpca_common.errors import FedPCAError, ProtocolError, RefusedError, UnreachableError
+from fedpca_common.errors import (
+    BrokenCallError,
+    FedPCAError,
+    ProtocolError,
+    RefusedError,
+    UnreachableError,
+)
 from fedpca_common.parcel import Assembly, Header, Parcel
 from fedpca_common.plan import Plan
 from fedpca_common.status import Status
@@ -21,6 +28,15 @@ from fedpca_proto.v1 import study_pb2 as pb
 METADATA = ((wire.PROTOCOL_KEY, wire.PROTOCOL_VERSION),)
 
 _CALL_SECONDS = 30
+
+# The longest message is a list of studies with long rosters.
+_MOST_MESSAGE_BYTES = 2**26
+
+_OUTAGES = (
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.DEADLINE_EXCEEDED,
+    grpc.StatusCode.CANCELLED,
+)
 
 # Pings keep an idle NAT mapping open, and notice a dead link.
 _KEEPALIVE = [
@@ -32,12 +48,15 @@ _KEEPALIVE = [
 ]
 
 
-def _is_loopback(address: str) -> bool:
-    host = address.rpartition(":")[0].strip("[]")
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+class StudyKey(NamedTuple):
+    """A call with a `uid` never reaches a later study of the same name."""
+
+    name: str
+    uid: str = ""
+
+
+def _key(study: str | Plan | StudyKey) -> StudyKey:
+    return StudyKey(study) if isinstance(study, str) else StudyKey(study.name, study.uid)
 
 
 def open_channel(credentials: Credentials) -> grpc.Channel:
@@ -54,9 +73,15 @@ def open_channel(credentials: Credentials) -> grpc.Channel:
         certificates.key_to_pem(credentials.key).encode(),
         certificates.to_pem(credentials.certificate).encode(),
     )
-    options = [
+    proxy = proxy_for(credentials.address)
+    options: list[tuple[str, int | str]] = [
         *_KEEPALIVE,
-        ("grpc.enable_http_proxy", int(not _is_loopback(credentials.address))),
+        ("grpc.http_proxy", proxy.geturl()) if proxy else ("grpc.enable_http_proxy", 0),
+        ("grpc.service_config_disable_resolution", 1),
+        # A retry needs no copy in gRPC of what was sent.
+        ("grpc.enable_retries", 0),
+        ("grpc.max_receive_message_length", _MOST_MESSAGE_BYTES),
+        ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 5_000),
         ("grpc.use_local_subchannel_pool", 1),
         # Read streams on the calling thread, which saves a hand-over for each message.
@@ -91,10 +116,21 @@ class Connection:
         for item in error.trailing_metadata() or ():
             if item.key == wire.ERROR_KEY:
                 return wire.failure_from_proto(common_pb2.Failure.FromString(item.value))
-        return UnreachableError(
-            f"Cannot reach the coordinator at {self._credentials.address}: "
-            f"{wire.printable(error.details() or error.code().name)}.",
-            "Check that it is running, and that this machine may dial its port.",
+        address, code = self._credentials.address, error.code()
+        details = wire.printable(error.details() or code.name)
+        if code in _OUTAGES:
+            return UnreachableError(
+                f"Cannot reach the coordinator at {address}: {details}.",
+                "Run `fedpca doctor` to find out why.",
+            )
+        if code == grpc.StatusCode.UNIMPLEMENTED:
+            return RefusedError(
+                f"The server at {address} does not offer this call.",
+                "Upgrade the side with the older fedpca.",
+            )
+        return BrokenCallError(
+            f"A call to {address} failed with {code.name}: {details}.",
+            "Run `fedpca doctor`, and ask the operator to read the log. Then try again.",
         )
 
     def enroll(self, key: certificates.PrivateKey) -> Credentials:
@@ -102,8 +138,36 @@ class Connection:
         request = enrollment_pb2.EnrollRequest(signing_request=certificates.signing_request(key))
         with self.calling():
             stub = enrollment_pb2_grpc.EnrollmentServiceStub(self.channel)
-            pem = stub.Enroll(request, _CALL_SECONDS, METADATA).certificate.decode()
-        return replace(self._credentials, certificate=certificates.from_pem(pem), key=key)
+            return self._certified(stub.Enroll(request, _CALL_SECONDS, METADATA).certificate, key)
+
+    def renew(self) -> Credentials:
+        """The site's credentials, with a fresh certificate for the same key."""
+        key = self._credentials.key
+        request = enrollment_pb2.RenewRequest(signing_request=certificates.signing_request(key))
+        with self.calling():
+            stub = enrollment_pb2_grpc.EnrollmentServiceStub(self.channel)
+            return self._certified(stub.Renew(request, _CALL_SECONDS, METADATA).certificate, key)
+
+    def _certified(self, pem: bytes, key: certificates.PrivateKey) -> Credentials:
+        try:
+            issued = replace(
+                self._credentials, certificate=certificates.from_pem(pem.decode()), key=key
+            )
+            issued.check(certificates.SITE)
+            if issued.holder.name != self._credentials.holder.name:
+                raise ValueError("another site's name")
+        except ValueError as error:
+            raise ProtocolError(
+                "The coordinator sent a certificate that is not this site's."
+            ) from error
+        return issued
+
+    def check_in(self) -> float:
+        """The seconds by which this machine's clock is ahead of the coordinator's."""
+        request = enrollment_pb2.CheckInRequest(time=round(time.time()))
+        with self.calling():
+            stub = enrollment_pb2_grpc.EnrollmentServiceStub(self.channel)
+            return stub.CheckIn(request, _CALL_SECONDS, METADATA).skew
 
     def create(self, plan: Plan) -> Status:
         request = pb.CreateStudyRequest(plan=plan.to_proto())
@@ -123,35 +187,50 @@ class Connection:
             response = self._studies.ListStudies(pb.ListStudiesRequest(), _CALL_SECONDS, METADATA)
         return [Status.from_proto(status) for status in response.studies]
 
-    def cancel(self, study: str, reason: pb.CancelReason.ValueType) -> Status:
-        request = pb.CancelStudyRequest(study=study, reason=reason)
+    def cancel(self, study: str | Plan | StudyKey, reason: int) -> Status:
+        name, uid = _key(study)
+        request = pb.CancelStudyRequest(
+            study=name, uid=uid, reason=pb.CancelReason.ValueType(reason)
+        )
         with self.calling():
             response = self._studies.CancelStudy(request, _CALL_SECONDS, METADATA)
         return Status.from_proto(response.status)
 
-    def next_step(self, study: str, report: Callable[[Status], None]) -> Question | Parcel:
-        """Wait for the next question, or for the result. `report` hears how the study stands."""
+    def next_step(
+        self,
+        study: str | Plan,
+        report: Callable[[Status], None],
+        vet: Callable[[Header], None] = lambda _: None,
+    ) -> Question | Parcel:
+        """Wait for the next question, or for the result.
+
+        `report` hears how the study stands. `vet` sees a parcel's header before its body is read.
+        """
+        name, uid = _key(study)
+        request = pb.NextStepRequest(study=name, uid=uid)
         while True:
             with self.calling():
-                stream = self._studies.NextStep(pb.NextStepRequest(study=study), metadata=METADATA)
+                stream = self._studies.NextStep(request, metadata=METADATA)
                 try:
                     for response in stream:
                         if response.HasField("question"):
                             asked = response.question
-                            parcel = _assemble(asked.parcel, stream)
+                            parcel = _assemble(asked.parcel, stream, vet)
                             return Question(asked.round, asked.kind, parcel, asked.residual)
                         if response.HasField("result"):
-                            return _assemble(response.result, stream)
+                            return _assemble(response.result, stream, vet)
                         if not response.HasField("status"):
                             raise ProtocolError("The coordinator sent a chunk with no header.")
                         report(Status.from_proto(response.status))
                 finally:
                     stream.cancel()
 
-    def answer(self, study: str, round_number: int, parcel: Parcel) -> None:
+    def answer(self, study: str | Plan, round_number: int, parcel: Parcel) -> None:
+        name, uid = _key(study)
+
         def requests() -> Iterator[pb.AnswerRequest]:
             header = pb.AnswerHeader(
-                study=study, round=round_number, parcel=parcel.header.to_proto()
+                study=name, uid=uid, round=round_number, parcel=parcel.header.to_proto()
             )
             yield pb.AnswerRequest(header=header)
             for chunk in parcel.chunks():
@@ -161,8 +240,14 @@ class Connection:
             self._studies.Answer(requests(), metadata=METADATA)
 
 
-def _assemble(header: common_pb2.ParcelHeader, stream: Iterator[pb.NextStepResponse]) -> Parcel:
-    assembly = Assembly(Header.from_proto(header))
+def _assemble(
+    announced: common_pb2.ParcelHeader,
+    stream: Iterator[pb.NextStepResponse],
+    vet: Callable[[Header], None],
+) -> Parcel:
+    header = Header.from_proto(announced)
+    vet(header)
+    assembly = Assembly(header)
     for response in stream:
         assembly.add(response.chunk)
     return assembly.finish()

@@ -1,33 +1,22 @@
 """Takes a site through a study's rounds: ask, compute, record, send, and again after any fault."""
 
-import random
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
 
 from fedpca.progress import Progress
 from fedpca.protocol.conversation import Conversation, Question
 from fedpca.site.connection import Connection
-from fedpca.site.journal import Journal, plan_changed
-from fedpca_common.errors import (
-    FedPCAError,
-    InputError,
-    ProtocolError,
-    RefusedError,
-    UnreachableError,
-)
-from fedpca_common.parcel import Parcel
+from fedpca.site.journal import Journal, RepeatError, plan_changed
+from fedpca.site.patience import patiently
+from fedpca_common.errors import FedPCAError, InputError, ProtocolError, RefusedError
+from fedpca_common.parcel import Header, Parcel
 from fedpca_common.plan import Plan
 from fedpca_common.status import Status
 from fedpca_proto.v1 import study_pb2 as pb
 
-_T = TypeVar("_T")
-
-_LONGEST_PAUSE_SECONDS = 30.0
-
 _REASONS = (
+    (RepeatError, pb.CANCEL_REASON_REPEAT),
     (ProtocolError, pb.CANCEL_REASON_PROTOCOL),
     (RefusedError, pb.CANCEL_REASON_LIMITS),
     (InputError, pb.CANCEL_REASON_DATA),
@@ -37,12 +26,17 @@ _REASONS = (
 
 @dataclass
 class Exchange:
-    """`conversation` is None where the site's part has ended, and it only fetches the result."""
+    """`conversation` is None where the site's part has ended, and it only fetches the result.
 
+    `vet` raises if a question or result is too large to be taken in.
+    """
+
+    site: str
     plan: Plan
     connection: Connection
     journal: Journal
     conversation: Conversation | None
+    vet: Callable[[Header], None]
     progress: Progress
 
     def run(self) -> Parcel:
@@ -52,7 +46,7 @@ class Exchange:
                 self.conversation.retrace(*past)
         shown = None
         while True:
-            step = self._patiently(self._next_round)
+            step = patiently(self._next_round, self.plan.deadline, self.progress)
             if self.conversation and self.conversation.fingerprint != shown:
                 shown = self.conversation.fingerprint
                 self.progress.note(f"Study fingerprint, the same at every site: {shown}")
@@ -61,7 +55,12 @@ class Exchange:
                 return step
 
     def _next_round(self) -> Parcel | None:
-        step = self.connection.next_step(self.plan.name, self._hear_status)
+        try:
+            step = self.connection.next_step(self.plan, self._hear_status, self.vet)
+        except ProtocolError as error:
+            # Only this site's own checks raise this kind. The coordinator's refusals do not.
+            self._withdraw(error)
+            raise
         if isinstance(step, Parcel):
             return step
         self.progress.answering(step.round, step.kind, step.residual)
@@ -70,7 +69,7 @@ class Exchange:
         except FedPCAError as error:
             self._withdraw(error)
             raise
-        self.connection.answer(self.plan.name, step.round, answer)
+        self._send(step.round, answer)
         return None
 
     def _answer(self, question: Question) -> Parcel:
@@ -80,33 +79,45 @@ class Exchange:
         self.journal.record(self.plan, question, answer, self.conversation.masking)
         return answer
 
+    def _send(self, number: int, answer: Parcel) -> None:
+        try:
+            self.connection.answer(self.plan, number, answer)
+        except (InputError, RefusedError) as refusal:
+            # The site has no other answer to give. But if it is the site that is refused, or the
+            # round has its answer already, the study is not this site's to end.
+            status = self.connection.status(self.plan.name)
+            if (status.plan, status.round) == (self.plan, number) and self.site in status.awaited:
+                self._withdraw(InputError(refusal.cause))
+            raise
+
     def _hear_status(self, status: Status) -> None:
         if status.plan != self.plan:
-            error = plan_changed(self.plan.name)
-            self._withdraw(error)
-            raise error
+            raise plan_changed(self.plan.name)
         if status.failure:
             self.journal.end(self.plan)
             raise status.failure
         self.progress.waiting(status)
 
     def _withdraw(self, error: FedPCAError) -> None:
-        """Tell the others, so that they do not wait. The reason is a code, and holds no data."""
-        self.journal.end(self.plan)
-        reason = next(code for kind, code in _REASONS if isinstance(error, kind))
-        with suppress(FedPCAError):
-            self.connection.cancel(self.plan.name, reason)
+        """Tell the others, so that they do not wait. The reason is a code, and holds no data.
 
-    def _patiently(self, attempt: Callable[[], _T]) -> _T:
-        """Outlast an outage, with growing pauses, until the study's deadline."""
-        pause, told = 0.1, False
-        while True:
-            try:
-                return attempt()
-            except UnreachableError as error:
-                if time.time() > self.plan.deadline:
-                    raise
-                if not told:
-                    self.progress.note(f"{error.cause} Trying again until the deadline.")
-                time.sleep(pause * random.uniform(0.5, 1))
-                pause, told = min(2 * pause, _LONGEST_PAUSE_SECONDS), True
+        It is recorded first, so that the site's next command delivers it if this one cannot.
+        """
+        reason = next(code for kind, code in _REASONS if isinstance(error, kind))
+        self.journal.end(self.plan, withdrawal=reason)
+        with suppress(FedPCAError):
+            patiently(
+                lambda: self.connection.cancel(self.plan, reason),
+                self.plan.deadline,
+                _Prefixed(self.progress, f"This site must withdraw. {error.cause}"),
+            )
+            self.journal.end(self.plan)
+
+
+@dataclass
+class _Prefixed(Progress):
+    progress: Progress
+    prefix: str
+
+    def note(self, text: str) -> None:
+        self.progress.note(f"{self.prefix} {text}")

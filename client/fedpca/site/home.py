@@ -20,7 +20,7 @@ class Home:
     @property
     def pending_key(self) -> Path:
         """The key while it is being enrolled, so that a lost reply does not spend the invite."""
-        return self.folder / "pending-key.pem"
+        return self.folder / "pending-key.json"
 
     @property
     def journal(self) -> Path:

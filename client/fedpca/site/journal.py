@@ -1,12 +1,13 @@
 """What a site remembers: its studies, all it has sent, and its peers' keys.
 
 An answer is recorded before it is sent, so the journal is also the audit log, and a retry sends
-the same bytes. A study is known by its plan's digest.
+the same bytes. A study is known by its plan's digest, since its name can be used again. Its
+files start with that digest, so that one join can tidy up beside another that is writing.
 """
 
 import hashlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,9 +22,13 @@ from fedpca_common.plan import Plan
 
 FORMAT = 1
 
+# A study is over a day after its deadline, whatever the clocks say.
+_GRACE_SECONDS = 86_400
+
 _SCHEMA = """
 CREATE TABLE studies (
-    plan TEXT PRIMARY KEY, name TEXT NOT NULL, data BLOB NOT NULL, secret BLOB
+    plan TEXT PRIMARY KEY, name TEXT NOT NULL, uid TEXT NOT NULL, deadline INTEGER NOT NULL,
+    data BLOB NOT NULL, secret BLOB, withdrawal INTEGER
 );
 CREATE TABLE answers (
     plan TEXT NOT NULL, round INTEGER NOT NULL, kind TEXT NOT NULL, question BLOB NOT NULL,
@@ -32,6 +37,10 @@ CREATE TABLE answers (
 );
 CREATE TABLE peers (name TEXT PRIMARY KEY, key_id TEXT NOT NULL);
 """
+
+
+class RepeatError(ProtocolError):
+    """A round was asked again, and the site does not have the very same answer to send."""
 
 
 @dataclass(frozen=True)
@@ -61,8 +70,8 @@ class Journal:
     def has_begun(self, plan: Plan, data: bytes) -> bool:
         """Whether the site has agreed to this plan. Another plan or other data is refused."""
         begun = False
-        for known, known_data, secret in self._database.query(
-            "SELECT plan, data, secret FROM studies WHERE name = ?", plan.name
+        for known, uid, known_data, secret in self._database.query(
+            "SELECT plan, uid, data, secret FROM studies WHERE name = ?", plan.name
         ):
             if known == plan.digest.hex():
                 begun = True
@@ -71,37 +80,77 @@ class Journal:
                         f"The data is not what this site joined the study {plan.name} with.",
                         "Pass the same data and reading options, or cancel the study.",
                     )
-            elif secret is not None:
+            elif uid == plan.uid:
                 raise plan_changed(plan.name)
+            elif secret is not None:
+                # Consent that was meant to resume one study must not begin another.
+                self._end(known, None)
+                raise RefusedError(
+                    f"The study {plan.name} that this site had joined is gone, and a new one has "
+                    "its name. Nothing was sent to the new one.",
+                    "Join again to see the new plan.",
+                )
         return begun
 
     def begin(self, plan: Plan, data: bytes, secret: bytes) -> None:
-        self._database.query(
-            "INSERT INTO studies VALUES (?, ?, ?, ?)",
-            plan.digest.hex(),
-            plan.name,
-            hashlib.sha256(data).digest(),
-            secret,
+        with self._database.transaction():
+            self._database.query(
+                "INSERT INTO studies VALUES (?, ?, ?, ?, ?, ?, NULL)",
+                *(plan.digest.hex(), plan.name, plan.uid, plan.deadline),
+                *(hashlib.sha256(data).digest(), secret),
+            )
+
+    def deadline(self, study: str) -> float | None:
+        """That of a study in which the site has unfinished business, if it has any."""
+        ((deadline,),) = self._database.query(
+            "SELECT max(deadline) FROM studies "
+            "WHERE name = ? AND (secret NOT NULL OR withdrawal NOT NULL)",
+            study,
         )
+        return None if deadline is None else float(deadline)
 
     def secret(self, plan: Plan) -> bytes | None:
         """The site's study key, or None once its part has ended."""
         rows = self._database.query("SELECT secret FROM studies WHERE plan = ?", plan.digest.hex())
         return rows[0][0] if rows else None
 
-    def end(self, plan: Plan) -> None:
-        """Forget the study key and the stored arrays. The audit log stays."""
+    def end(self, plan: Plan, withdrawal: int | None = None) -> None:
+        """Forget the study key and the stored arrays. The audit log stays.
+
+        `withdrawal` is a reason that the coordinator has yet to hear.
+        """
+        self._end(plan.digest.hex(), withdrawal)
+
+    def _end(self, owner: str, withdrawal: int | None) -> None:
         with self._database.transaction():
             self._database.query(
-                "UPDATE studies SET secret = NULL WHERE plan = ?", plan.digest.hex()
+                "UPDATE studies SET secret = NULL, withdrawal = ? WHERE plan = ?", withdrawal, owner
             )
-            self._database.drop(plan.digest.hex())
+            self._database.drop(owner)
+        self._database.sweep(lambda file: not file.startswith(owner))
+
+    def withdrawals(self) -> list[tuple[str, str, int]]:
+        """The name, uid and reason of each withdrawal that has not been delivered."""
+        return self._database.query(
+            "SELECT name, uid, withdrawal FROM studies WHERE withdrawal NOT NULL"
+        )
+
+    def tidy(self, ended: Iterable[str] = ()) -> None:
+        """Let go of the studies with these uids, of overdue ones, and of their stray files."""
+        over, now = set(ended), time.time()
+        for owner, uid, deadline in self._database.query(
+            "SELECT plan, uid, deadline FROM studies WHERE secret NOT NULL OR withdrawal NOT NULL"
+        ):
+            if uid in over or deadline + _GRACE_SECONDS < now:
+                self._end(owner, None)
+        statement = "SELECT 1 FROM studies WHERE plan = substr(?, 1, 64) AND secret NOT NULL"
+        self._database.sweep(lambda file: bool(self._database.query(statement, file)))
 
     def record(self, plan: Plan, question: Question, answer: Parcel, masked: bool) -> None:
         database, owner, header = self._database, plan.digest.hex(), answer.header
         with (
-            database.drafted(Parcel.pack(question.notices)) as notices,
-            database.drafted(answer) as draft,
+            database.drafted(Parcel.pack(question.notices), owner) as notices,
+            database.drafted(answer, owner) as draft,
             database.transaction(),
         ):
             database.query(
@@ -130,10 +179,10 @@ class Journal:
         ):
             answer = self._database.parcel(owner, f"{question.round}/answer")
             if asked != question.digest or answer is None:
-                raise ProtocolError(
+                raise RepeatError(
                     f"The coordinator asked a second question for round {question.round}, or went "
-                    "back to it. Nothing was sent in reply.",
-                    "Tell the other sites and the operator, and create a new study.",
+                    "back to it, as after a restore from a backup. Nothing was sent in reply.",
+                    "Ask the operator what happened, and create the study again.",
                 )
             return answer
         return None
@@ -141,22 +190,37 @@ class Journal:
     def pin(self, identities: Mapping[str, str]) -> None:
         """Trust each peer's identity key on first sight, and no other key after that."""
         with self._database.transaction():
-            pinned = dict(self._database.query("SELECT name, key_id FROM peers"))
+            pinned = self.peers()
             for site, key_id in identities.items():
                 if site not in pinned:
                     self._database.query("INSERT INTO peers VALUES (?, ?)", site, key_id)
                 elif pinned[site] != key_id:
                     raise ProtocolError(
                         f"Site {site} has another identity key than in earlier studies.",
-                        "Ask that site, not the coordinator, whether it has enrolled again.",
+                        "Ask that site, not the operator, whether it has enrolled again. If so, "
+                        "run the `fedpca trust` command that `fedpca peers` prints there, and "
+                        "create the study again.",
                     )
 
+    def peers(self) -> dict[str, str]:
+        return dict(self._database.query("SELECT name, key_id FROM peers ORDER BY name"))
+
+    def trust(self, site: str, key_id: str) -> None:
+        self._database.query("INSERT OR REPLACE INTO peers VALUES (?, ?)", site, key_id)
+
     def audit(self, study: str | None = None) -> list[AuditEntry]:
+        """What left the site in every study of this name, or in all."""
+        return self._entries("name = coalesce(?, name)", study)
+
+    def sent(self, plan: Plan) -> list[AuditEntry]:
+        """What left the site in this very study."""
+        return self._entries("plan = ?", plan.digest.hex())
+
+    def _entries(self, condition: str, value: object) -> list[AuditEntry]:
         rows = self._database.query(
             "SELECT time, name, round, kind, masked, shape, bytes, digest "
-            "FROM answers JOIN studies USING (plan) WHERE name = coalesce(?, name) "
-            "ORDER BY answers.rowid",
-            study,
+            f"FROM answers JOIN studies USING (plan) WHERE {condition} ORDER BY answers.rowid",
+            value,
         )
         return [
             AuditEntry(

@@ -13,6 +13,7 @@ from fedpca.protocol.limits import SiteLimits
 from fedpca.results.result import Result
 from fedpca.site.connection import Connection
 from fedpca.site.exchange import Exchange
+from fedpca.site.intake import size_check
 from fedpca.site.journal import Journal
 from fedpca_common.credentials import Credentials
 from fedpca_common.errors import RefusedError
@@ -52,8 +53,15 @@ class Participant:
                     )
                 journal.begin(plan, digest, secret)
 
-        outcome = Exchange(plan, self.connection, journal, conversation, self.progress).run()
+        def listing_bytes() -> int:
+            for first in journal.sent(plan):
+                return first.bytes
+            return sum(array.nbytes for array in dataset.introduce(plan, self.limits).values())
+
+        vet = size_check(plan, listing_bytes)
+        exchange = Exchange(site, plan, self.connection, journal, conversation, vet, self.progress)
+        outcome = exchange.run()
         self.progress.working("Computing the scores")
         with self.turn:
             result = dataset.conclude(plan, self.limits, outcome.arrays())
-        return result.sent_by(site, journal.audit(plan.name))
+        return result.sent_by(site, journal.sent(plan))

@@ -1,8 +1,10 @@
 """An institution's handle on its coordinator: enroll once, then create and join studies."""
 
 import os
+import re
+import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,19 +13,24 @@ import filelock
 from fedpca.progress import Progress
 from fedpca.protocol.limits import SiteLimits
 from fedpca.results.result import Result
-from fedpca.site.connection import Connection
+from fedpca.site.connection import Connection, StudyKey
+from fedpca.site.enrollment import enroll, renew_if_due
 from fedpca.site.home import DEFAULT_HOME, Home
 from fedpca.site.journal import AuditEntry, Journal
 from fedpca.site.participant import Participant
+from fedpca.site.patience import patiently
 from fedpca.sources import ReadOptions, open_dataset
 from fedpca_common import certificates
 from fedpca_common.credentials import Credentials
-from fedpca_common.errors import InputError, ProtocolError, RefusedError
-from fedpca_common.files import atomic_file
+from fedpca_common.errors import InputError, ProtocolError, RefusedError, StudyFailedError
+from fedpca_common.limits import MAX_DEADLINE_DAYS
 from fedpca_common.options import split_options
-from fedpca_common.plan import DEFAULT_DEADLINE_DAYS, Plan, StudyOptions, check_name
+from fedpca_common.plan import DEFAULT_DEADLINE_DAYS, Plan, StudyOptions, check_name, check_range
 from fedpca_common.status import Status
 from fedpca_proto.v1.study_pb2 import CANCEL_REASON_UNSPECIFIED
+
+# Enough for a restart. A longer silence at first contact is more likely a mistake than an outage.
+_FIRST_CONTACT_SECONDS = 10
 
 
 def _home(folder: str | os.PathLike[str] | None) -> Home:
@@ -45,25 +52,24 @@ class Site:
 
     @classmethod
     def enroll(
-        cls, invite: str | os.PathLike[str], home: str | os.PathLike[str] | None = None
+        cls,
+        invite: str | os.PathLike[str],
+        home: str | os.PathLike[str] | None = None,
+        *,
+        new_key: bool = False,
     ) -> Self:
-        """Make the site's key, which never leaves `home`, and spend the invite on it."""
+        """Make the site's key, which never leaves `home`, and spend the invite on it.
+
+        A site that is already in `home` keeps its key, unless `new_key` is true.
+        """
         place = _home(home)
-        invited = Credentials.load(Path(invite), certificates.INVITE)
-        if place.identity.exists():
-            raise InputError(
-                f"Site {cls(place.folder).name} is already enrolled in {place.folder}.",
-                "Go on with it, or pass another --home.",
-            )
-        place.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not place.pending_key.exists():
-            with atomic_file(place.pending_key, private=True) as file:
-                file.write(certificates.key_to_pem(certificates.new_key()).encode())
-        key = certificates.key_from_pem(place.pending_key.read_text())
-        with Connection(invited) as connection:
-            connection.enroll(key).save(place.identity)
-        place.pending_key.unlink()
+        enroll(place, Path(invite), new_key=new_key)
         return cls(place.folder)
+
+    def connect(self) -> Connection:
+        """Open a connection, after renewing the site's certificate if that is due."""
+        self.credentials = renew_if_due(self.home, self.credentials)
+        return Connection(self.credentials)
 
     def create(
         self,
@@ -76,21 +82,49 @@ class Site:
         """Open a study. `deadline` is in days, and `options` are those of `StudyOptions`."""
         (chosen,) = split_options(options, StudyOptions)
         plan = Plan.draft(study, sites, chosen, deadline)
-        with Connection(self.credentials) as connection:
+        with self.connect() as connection:
             return connection.create(plan)
 
     def status(self, study: str) -> Status:
-        with Connection(self.credentials) as connection:
-            return connection.status(study)
+        return self._ask(lambda connection: [connection.status(study)])[0]
 
     def studies(self) -> list[Status]:
-        with Connection(self.credentials) as connection:
-            return connection.studies()
+        return self._ask(Connection.studies)
 
     def cancel(self, study: str) -> Status:
         """End an open study for all its sites."""
-        with Connection(self.credentials) as connection:
-            return connection.cancel(study, CANCEL_REASON_UNSPECIFIED)
+        return self._ask(lambda connection: [connection.cancel(study, CANCEL_REASON_UNSPECIFIED)])[
+            0
+        ]
+
+    def _ask(self, call: Callable[[Connection], list[Status]]) -> list[Status]:
+        """Deliver any withdrawal that is owed, and let go of the studies that have ended."""
+        with self.connect() as connection:
+            owed, ended = [], []
+            # A full disk must not keep a site from watching or cancelling a study.
+            with suppress(OSError), Journal(self.home.journal) as journal:
+                owed = journal.withdrawals()
+            for name, uid, reason in owed:
+                # The coordinator may have deleted that study.
+                with suppress(StudyFailedError):
+                    connection.cancel(StudyKey(name, uid), reason)
+                ended.append(uid)
+            statuses = call(connection)
+        with suppress(OSError), Journal(self.home.journal) as journal:
+            journal.tidy([*ended, *(item.plan.uid for item in statuses if item.state != "open")])
+        return statuses
+
+    def peers(self) -> dict[str, str]:
+        """The identity key that this site trusts for each of its peers."""
+        with Journal(self.home.journal) as journal:
+            return journal.peers()
+
+    def trust(self, site: str, key: str) -> None:
+        """Accept a peer's new identity key, or its first before any study."""
+        if not re.fullmatch("[0-9a-f]{64}", key := key.strip().lower()):
+            raise InputError("A key is 64 hex digits.", "Copy it from `fedpca peers` at that site.")
+        with Journal(self.home.journal) as journal:
+            journal.trust(check_name(site, "site"), key)
 
     def audit(self, study: str | None = None) -> list[AuditEntry]:
         """All that has left this site, oldest first."""
@@ -104,26 +138,42 @@ class Site:
         *,
         consent: bool | Callable[[str], bool],
         progress: Progress | None = None,
+        wait: float | None = None,
         **options: Any,
     ) -> Result:
         """Take part in a study, or go on with it, and return this site's result.
 
         Nothing is sent unless `consent` is true, or returns true when it is given the plan in
         plain words. `options` are those of `ReadOptions` and `SiteLimits`.
+
+        If the coordinator is down at the start, this tries for `wait` seconds: by default for
+        ten, or until the deadline of a study that the site has begun. Later outages are always
+        waited out until the deadline.
         """
         reading, limits = split_options(options, ReadOptions, SiteLimits)
         progress = progress or Progress()
-        with self._only_joiner(study), Connection(self.credentials) as connection:
-            status = connection.status(study)
+        with self._only_joiner(study), Journal(self.home.journal) as journal:
+            if wait is None:
+                until = max(journal.deadline(study) or 0, time.time() + _FIRST_CONTACT_SECONDS)
+            else:
+                check_range("--wait", wait, 0, MAX_DEADLINE_DAYS * 86_400)
+                until = time.time() + wait
+            status = patiently(lambda: self.status(study), until, progress)
             if status.failure:
                 raise status.failure
             if status.plan.name != study or self.name not in status.plan.sites:
                 raise ProtocolError("The coordinator sent the plan of another study.")
             progress.working("Reading the data")
             dataset = open_dataset(data, reading)
-            with Journal(self.home.journal) as journal:
+            with Connection(self.credentials) as connection:
                 participant = Participant(self.credentials, connection, journal, limits, progress)
-                return participant.take_part(status.plan, dataset, dataset.digest(), consent)
+                try:
+                    return participant.take_part(status.plan, dataset, dataset.digest(), consent)
+                except OSError as error:
+                    raise InputError(
+                        f"{error.filename or self.home.folder}: {error.strerror or error}.",
+                        "Mend that, and join again. The study stays open, and nothing is lost.",
+                    ) from error
 
     @contextmanager
     def _only_joiner(self, study: str) -> Iterator[None]:

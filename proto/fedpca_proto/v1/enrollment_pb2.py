@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n fedpca_proto/v1/enrollment.proto\x12\x0f\x66\x65\x64pca_proto.v1\"(\n\rEnrollRequest\x12\x17\n\x0fsigning_request\x18\x01 \x01(\x0c\"%\n\x0e\x45nrollResponse\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\x32^\n\x11\x45nrollmentService\x12I\n\x06\x45nroll\x12\x1e.fedpca_proto.v1.EnrollRequest\x1a\x1f.fedpca_proto.v1.EnrollResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n fedpca_proto/v1/enrollment.proto\x12\x0f\x66\x65\x64pca_proto.v1\"(\n\rEnrollRequest\x12\x17\n\x0fsigning_request\x18\x01 \x01(\x0c\"%\n\x0e\x45nrollResponse\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\"\'\n\x0cRenewRequest\x12\x17\n\x0fsigning_request\x18\x01 \x01(\x0c\"$\n\rRenewResponse\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\"\x1e\n\x0e\x43heckInRequest\x12\x0c\n\x04time\x18\x01 \x01(\x03\"\x1f\n\x0f\x43heckInResponse\x12\x0c\n\x04skew\x18\x01 \x01(\x01\x32\xf4\x01\n\x11\x45nrollmentService\x12I\n\x06\x45nroll\x12\x1e.fedpca_proto.v1.EnrollRequest\x1a\x1f.fedpca_proto.v1.EnrollResponse\x12\x46\n\x05Renew\x12\x1d.fedpca_proto.v1.RenewRequest\x1a\x1e.fedpca_proto.v1.RenewResponse\x12L\n\x07\x43heckIn\x12\x1f.fedpca_proto.v1.CheckInRequest\x1a .fedpca_proto.v1.CheckInResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,6 +35,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENROLLREQUEST']._serialized_end=93
   _globals['_ENROLLRESPONSE']._serialized_start=95
   _globals['_ENROLLRESPONSE']._serialized_end=132
-  _globals['_ENROLLMENTSERVICE']._serialized_start=134
-  _globals['_ENROLLMENTSERVICE']._serialized_end=228
+  _globals['_RENEWREQUEST']._serialized_start=134
+  _globals['_RENEWREQUEST']._serialized_end=173
+  _globals['_RENEWRESPONSE']._serialized_start=175
+  _globals['_RENEWRESPONSE']._serialized_end=211
+  _globals['_CHECKINREQUEST']._serialized_start=213
+  _globals['_CHECKINREQUEST']._serialized_end=243
+  _globals['_CHECKINRESPONSE']._serialized_start=245
+  _globals['_CHECKINRESPONSE']._serialized_end=276
+  _globals['_ENROLLMENTSERVICE']._serialized_start=279
+  _globals['_ENROLLMENTSERVICE']._serialized_end=523
 # @@protoc_insertion_point(module_scope)

@@ -40,6 +40,16 @@ class EnrollmentServiceStub:
                 request_serializer=fedpca__proto_dot_v1_dot_enrollment__pb2.EnrollRequest.SerializeToString,
                 response_deserializer=fedpca__proto_dot_v1_dot_enrollment__pb2.EnrollResponse.FromString,
                 _registered_method=True)
+        self.Renew = channel.unary_unary(
+                '/fedpca_proto.v1.EnrollmentService/Renew',
+                request_serializer=fedpca__proto_dot_v1_dot_enrollment__pb2.RenewRequest.SerializeToString,
+                response_deserializer=fedpca__proto_dot_v1_dot_enrollment__pb2.RenewResponse.FromString,
+                _registered_method=True)
+        self.CheckIn = channel.unary_unary(
+                '/fedpca_proto.v1.EnrollmentService/CheckIn',
+                request_serializer=fedpca__proto_dot_v1_dot_enrollment__pb2.CheckInRequest.SerializeToString,
+                response_deserializer=fedpca__proto_dot_v1_dot_enrollment__pb2.CheckInResponse.FromString,
+                _registered_method=True)
 
 
 class EnrollmentServiceServicer:
@@ -55,6 +65,21 @@ class EnrollmentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Renew(self, request, context):
+        """Gives an enrolled site a fresh certificate for the key that it already has. The earlier
+        one stays valid until it expires.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckIn(self, request, context):
+        """Succeeds for an enrolled site, and compares the two clocks.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_EnrollmentServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -62,6 +87,16 @@ def add_EnrollmentServiceServicer_to_server(servicer, server):
                     servicer.Enroll,
                     request_deserializer=fedpca__proto_dot_v1_dot_enrollment__pb2.EnrollRequest.FromString,
                     response_serializer=fedpca__proto_dot_v1_dot_enrollment__pb2.EnrollResponse.SerializeToString,
+            ),
+            'Renew': grpc.unary_unary_rpc_method_handler(
+                    servicer.Renew,
+                    request_deserializer=fedpca__proto_dot_v1_dot_enrollment__pb2.RenewRequest.FromString,
+                    response_serializer=fedpca__proto_dot_v1_dot_enrollment__pb2.RenewResponse.SerializeToString,
+            ),
+            'CheckIn': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckIn,
+                    request_deserializer=fedpca__proto_dot_v1_dot_enrollment__pb2.CheckInRequest.FromString,
+                    response_serializer=fedpca__proto_dot_v1_dot_enrollment__pb2.CheckInResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -92,6 +127,60 @@ class EnrollmentService:
             '/fedpca_proto.v1.EnrollmentService/Enroll',
             fedpca__proto_dot_v1_dot_enrollment__pb2.EnrollRequest.SerializeToString,
             fedpca__proto_dot_v1_dot_enrollment__pb2.EnrollResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Renew(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedpca_proto.v1.EnrollmentService/Renew',
+            fedpca__proto_dot_v1_dot_enrollment__pb2.RenewRequest.SerializeToString,
+            fedpca__proto_dot_v1_dot_enrollment__pb2.RenewResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CheckIn(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedpca_proto.v1.EnrollmentService/CheckIn',
+            fedpca__proto_dot_v1_dot_enrollment__pb2.CheckInRequest.SerializeToString,
+            fedpca__proto_dot_v1_dot_enrollment__pb2.CheckInResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -38,6 +38,12 @@ class EnrollmentServiceStub:
     certificate can make. An invite enrolls one key: a retry with that key succeeds, and any
     other key is refused.
     """
+    Renew: _grpc.UnaryUnaryMultiCallable[_enrollment_pb2.RenewRequest, _enrollment_pb2.RenewResponse]
+    """Gives an enrolled site a fresh certificate for the key that it already has. The earlier
+    one stays valid until it expires.
+    """
+    CheckIn: _grpc.UnaryUnaryMultiCallable[_enrollment_pb2.CheckInRequest, _enrollment_pb2.CheckInResponse]
+    """Succeeds for an enrolled site, and compares the two clocks."""
 
 @_typing.type_check_only
 class EnrollmentServiceAsyncStub(EnrollmentServiceStub):
@@ -49,6 +55,12 @@ class EnrollmentServiceAsyncStub(EnrollmentServiceStub):
     certificate can make. An invite enrolls one key: a retry with that key succeeds, and any
     other key is refused.
     """
+    Renew: _aio.UnaryUnaryMultiCallable[_enrollment_pb2.RenewRequest, _enrollment_pb2.RenewResponse]  # type: ignore[assignment]
+    """Gives an enrolled site a fresh certificate for the key that it already has. The earlier
+    one stays valid until it expires.
+    """
+    CheckIn: _aio.UnaryUnaryMultiCallable[_enrollment_pb2.CheckInRequest, _enrollment_pb2.CheckInResponse]  # type: ignore[assignment]
+    """Succeeds for an enrolled site, and compares the two clocks."""
 
 class EnrollmentServiceServicer(metaclass=_abc_1.ABCMeta):
     """Gives sites their certificates."""
@@ -63,5 +75,23 @@ class EnrollmentServiceServicer(metaclass=_abc_1.ABCMeta):
         certificate can make. An invite enrolls one key: a retry with that key succeeds, and any
         other key is refused.
         """
+
+    @_abc_1.abstractmethod
+    def Renew(
+        self,
+        request: _enrollment_pb2.RenewRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_enrollment_pb2.RenewResponse, _abc.Awaitable[_enrollment_pb2.RenewResponse]]:
+        """Gives an enrolled site a fresh certificate for the key that it already has. The earlier
+        one stays valid until it expires.
+        """
+
+    @_abc_1.abstractmethod
+    def CheckIn(
+        self,
+        request: _enrollment_pb2.CheckInRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_enrollment_pb2.CheckInResponse, _abc.Awaitable[_enrollment_pb2.CheckInResponse]]:
+        """Succeeds for an enrolled site, and compares the two clocks."""
 
 def add_EnrollmentServiceServicer_to_server(servicer: EnrollmentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

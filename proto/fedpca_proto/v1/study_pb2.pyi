@@ -56,6 +56,8 @@ class _CancelReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_CancelRe
     """The site was asked something outside the plan."""
     CANCEL_REASON_COMPUTATION: _CancelReason.ValueType  # 4
     """The site could not compute its answer."""
+    CANCEL_REASON_REPEAT: _CancelReason.ValueType  # 5
+    """The site was asked a round that it cannot answer a second time, as after a restore."""
 
 class CancelReason(_CancelReason, metaclass=_CancelReasonEnumTypeWrapper):
     """A closed list, so that a reason cannot carry data."""
@@ -70,6 +72,8 @@ CANCEL_REASON_PROTOCOL: CancelReason.ValueType  # 3
 """The site was asked something outside the plan."""
 CANCEL_REASON_COMPUTATION: CancelReason.ValueType  # 4
 """The site could not compute its answer."""
+CANCEL_REASON_REPEAT: CancelReason.ValueType  # 5
+"""The site was asked a round that it cannot answer a second time, as after a restore."""
 Global___CancelReason: _TypeAlias = CancelReason  # noqa: Y015
 
 @_typing.final
@@ -235,12 +239,17 @@ Global___GetStudyResponse: _TypeAlias = GetStudyResponse  # noqa: Y015
 class ListStudiesRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    LIMIT_FIELD_NUMBER: _builtins.int
+    limit: _builtins.int
+    """The most studies to list. Zero, or more than 1,000, means 1,000."""
     def __init__(
         self,
+        *,
+        limit: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -272,17 +281,20 @@ class CancelStudyRequest(_message.Message):
 
     STUDY_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    UID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     reason: Global___CancelReason.ValueType
+    uid: _builtins.str
     def __init__(
         self,
         *,
         study: _builtins.str = ...,
         reason: Global___CancelReason.ValueType = ...,
+        uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["reason", b"reason", "study", b"study", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -313,15 +325,18 @@ class NextStepRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     STUDY_FIELD_NUMBER: _builtins.int
+    UID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
+    uid: _builtins.str
     def __init__(
         self,
         *,
         study: _builtins.str = ...,
+        uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -367,8 +382,10 @@ class AnswerHeader(_message.Message):
     STUDY_FIELD_NUMBER: _builtins.int
     ROUND_FIELD_NUMBER: _builtins.int
     PARCEL_FIELD_NUMBER: _builtins.int
+    UID_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     round: _builtins.int
+    uid: _builtins.str
     @_builtins.property
     def parcel(self) -> _common_pb2.ParcelHeader: ...
     def __init__(
@@ -377,10 +394,11 @@ class AnswerHeader(_message.Message):
         study: _builtins.str = ...,
         round: _builtins.int = ...,
         parcel: _common_pb2.ParcelHeader | None = ...,
+        uid: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["parcel", b"parcel"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["parcel", b"parcel", "round", b"round", "study", b"study"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["parcel", b"parcel", "round", b"round", "study", b"study", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -29,6 +29,9 @@ class StudyServiceStub:
     """Runs studies as numbered rounds. In each round every site gets the same question and
     uploads one answer. Algorithms differ only in the kinds of their rounds, so a new algorithm
     needs no new call. To a site that is not on its roster, a study does not exist.
+
+    A name can be used again once its study has failed or been deleted. A request that also gives
+    the plan's `uid` never reaches such a successor. An empty `uid` means whichever has the name.
     """
 
     def __init__(self, channel):
@@ -73,10 +76,14 @@ class StudyServiceServicer:
     """Runs studies as numbered rounds. In each round every site gets the same question and
     uploads one answer. Algorithms differ only in the kinds of their rounds, so a new algorithm
     needs no new call. To a site that is not on its roster, a study does not exist.
+
+    A name can be used again once its study has failed or been deleted. A request that also gives
+    the plan's `uid` never reaches such a successor. An empty `uid` means whichever has the name.
     """
 
     def CreateStudy(self, request, context):
-        """Opens a study. The same plan again is harmless; another plan of that name is refused.
+        """Opens a study. The same plan again is harmless. Another plan of that name is refused, unless
+        that study has failed and the caller was on its roster.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -165,6 +172,9 @@ class StudyService:
     """Runs studies as numbered rounds. In each round every site gets the same question and
     uploads one answer. Algorithms differ only in the kinds of their rounds, so a new algorithm
     needs no new call. To a site that is not on its roster, a study does not exist.
+
+    A name can be used again once its study has failed or been deleted. A request that also gives
+    the plan's `uid` never reaches such a successor. An empty `uid` means whichever has the name.
     """
 
     @staticmethod

@@ -30,6 +30,9 @@ class StudyServiceStub:
     """Runs studies as numbered rounds. In each round every site gets the same question and
     uploads one answer. Algorithms differ only in the kinds of their rounds, so a new algorithm
     needs no new call. To a site that is not on its roster, a study does not exist.
+
+    A name can be used again once its study has failed or been deleted. A request that also gives
+    the plan's `uid` never reaches such a successor. An empty `uid` means whichever has the name.
     """
 
     @_typing.overload
@@ -37,7 +40,9 @@ class StudyServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> StudyServiceAsyncStub: ...
     CreateStudy: _grpc.UnaryUnaryMultiCallable[_study_pb2.CreateStudyRequest, _study_pb2.CreateStudyResponse]
-    """Opens a study. The same plan again is harmless; another plan of that name is refused."""
+    """Opens a study. The same plan again is harmless. Another plan of that name is refused, unless
+    that study has failed and the caller was on its roster.
+    """
     GetStudy: _grpc.UnaryUnaryMultiCallable[_study_pb2.GetStudyRequest, _study_pb2.GetStudyResponse]
     ListStudies: _grpc.UnaryUnaryMultiCallable[_study_pb2.ListStudiesRequest, _study_pb2.ListStudiesResponse]
     """Lists the caller's studies, newest first."""
@@ -59,11 +64,16 @@ class StudyServiceAsyncStub(StudyServiceStub):
     """Runs studies as numbered rounds. In each round every site gets the same question and
     uploads one answer. Algorithms differ only in the kinds of their rounds, so a new algorithm
     needs no new call. To a site that is not on its roster, a study does not exist.
+
+    A name can be used again once its study has failed or been deleted. A request that also gives
+    the plan's `uid` never reaches such a successor. An empty `uid` means whichever has the name.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     CreateStudy: _aio.UnaryUnaryMultiCallable[_study_pb2.CreateStudyRequest, _study_pb2.CreateStudyResponse]  # type: ignore[assignment]
-    """Opens a study. The same plan again is harmless; another plan of that name is refused."""
+    """Opens a study. The same plan again is harmless. Another plan of that name is refused, unless
+    that study has failed and the caller was on its roster.
+    """
     GetStudy: _aio.UnaryUnaryMultiCallable[_study_pb2.GetStudyRequest, _study_pb2.GetStudyResponse]  # type: ignore[assignment]
     ListStudies: _aio.UnaryUnaryMultiCallable[_study_pb2.ListStudiesRequest, _study_pb2.ListStudiesResponse]  # type: ignore[assignment]
     """Lists the caller's studies, newest first."""
@@ -84,6 +94,9 @@ class StudyServiceServicer(metaclass=_abc_1.ABCMeta):
     """Runs studies as numbered rounds. In each round every site gets the same question and
     uploads one answer. Algorithms differ only in the kinds of their rounds, so a new algorithm
     needs no new call. To a site that is not on its roster, a study does not exist.
+
+    A name can be used again once its study has failed or been deleted. A request that also gives
+    the plan's `uid` never reaches such a successor. An empty `uid` means whichever has the name.
     """
 
     @_abc_1.abstractmethod
@@ -92,7 +105,9 @@ class StudyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _study_pb2.CreateStudyRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_study_pb2.CreateStudyResponse, _abc.Awaitable[_study_pb2.CreateStudyResponse]]:
-        """Opens a study. The same plan again is harmless; another plan of that name is refused."""
+        """Opens a study. The same plan again is harmless. Another plan of that name is refused, unless
+        that study has failed and the caller was on its roster.
+        """
 
     @_abc_1.abstractmethod
     def GetStudy(

@@ -1,7 +1,8 @@
-"""Trades invites for site certificates."""
+"""Trades invites for site certificates, and renews those."""
 
 import asyncio
 import logging
+import time
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -37,5 +38,17 @@ class EnrollmentService(enrollment_pb2_grpc.EnrollmentServiceServicer):
             key = _proven_key(request.signing_request)
             certificate = self._state.settings.authority.issue(invite.name, certificates.SITE, key)
             await asyncio.to_thread(self._state.registry.enroll, invite, Holder.of(certificate))
-            _log.info("site %s enrolled", invite.name)
+            _log.info("site enrolled", extra={"site": invite.name})
             return pb.EnrollResponse(certificate=certificates.to_pem(certificate).encode())
+
+    async def Renew(self, request: pb.RenewRequest, context: Context) -> pb.RenewResponse:
+        async with self._gate.caller(context) as holder:
+            site, key = await self._gate.admit(holder), _proven_key(request.signing_request)
+            certificate = self._state.settings.authority.issue(site, certificates.SITE, key)
+            await asyncio.to_thread(self._state.registry.renew, holder, Holder.of(certificate))
+            _log.info("site renewed", extra={"site": site})
+            return pb.RenewResponse(certificate=certificates.to_pem(certificate).encode())
+
+    async def CheckIn(self, request: pb.CheckInRequest, context: Context) -> pb.CheckInResponse:
+        async with self._gate.site(context):
+            return pb.CheckInResponse(skew=request.time - time.time())

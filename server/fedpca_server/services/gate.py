@@ -1,10 +1,10 @@
-"""What every call passes through: the protocol version, the caller's identity, and errors."""
+"""What every call passes through: the protocol version, identity, limits and errors."""
 
 import asyncio
 import logging
-import sqlite3
-from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from collections import Counter
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
@@ -12,8 +12,10 @@ import grpc
 
 from fedpca_common import certificates, wire
 from fedpca_common.certificates import Holder
-from fedpca_common.errors import FedPCAError, RefusedError, UnreachableError
+from fedpca_common.errors import FedPCAError, RefusedError, StudyFailedError, UnreachableError
+from fedpca_common.limits import MAX_CALLS_PER_SITE
 from fedpca_server.registry import Registry
+from fedpca_server.transfers import Transfers
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
@@ -36,29 +38,49 @@ def _holder(pem: bytes) -> Holder:
 
 class Gate:
     def __init__(self, registry: Registry) -> None:
+        self.transfers = Transfers()
+        #: How many calls have ended with each status code.
+        self.outcomes: Counter[str] = Counter()
+        self.active_calls = 0
         self._registry = registry
+        self._calls_of: Counter[str] = Counter()
         self._finishing: set[asyncio.Task[Any]] = set()
 
     @asynccontextmanager
     async def caller(self, context: Context) -> AsyncIterator[Holder]:
         """Yield the holder of the call's certificate, and turn errors into a gRPC status."""
+        (pem,) = context.auth_context()["x509_pem_cert"]
+        holder, code = _holder(pem), grpc.StatusCode.CANCELLED
         try:
-            version = dict(tuple(context.invocation_metadata() or ())).get(wire.PROTOCOL_KEY)
-            if version != wire.PROTOCOL_VERSION:
-                raise RefusedError(
-                    f"The coordinator speaks protocol {wire.PROTOCOL_VERSION}, not {version!r}.",
-                    "Upgrade the side with the older fedpca.",
-                )
-            (pem,) = context.auth_context()["x509_pem_cert"]
-            yield _holder(pem)
-        except FedPCAError as error:
-            await _abort(context, error)
-        except (OSError, sqlite3.OperationalError) as error:
-            _log.error("a call failed on the disk: %s", error)
-            await _abort(
-                context,
-                UnreachableError("The coordinator cannot use its disk.", "Tell its operator."),
+            _check_version(context)
+            with self._counted(holder):
+                yield holder
+            code = grpc.StatusCode.OK
+        except grpc.aio.BaseError:
+            # The caller has gone, or the handler has sent its own status.
+            raise
+        except Exception as error:
+            code, failure = _explain(error, holder)
+            metadata = ((wire.ERROR_KEY, wire.failure_to_proto(failure).SerializeToString()),)
+            await context.abort(code, ascii(failure.cause[:200]), metadata)
+        finally:
+            self.outcomes[code.name] += 1
+
+    @contextmanager
+    def _counted(self, holder: Holder) -> Iterator[None]:
+        """Calls count by key, so a revoked one cannot use up the share of its successor."""
+        if self._calls_of[holder.key_id] >= MAX_CALLS_PER_SITE:
+            raise UnreachableError(
+                f"Site {holder.name} has {MAX_CALLS_PER_SITE} calls open, which is the limit.",
+                "Run fewer commands at once.",
             )
+        self._calls_of[holder.key_id] += 1
+        self.active_calls += 1
+        try:
+            yield
+        finally:
+            self._calls_of[holder.key_id] -= 1
+            self.active_calls -= 1
 
     @asynccontextmanager
     async def site(self, context: Context) -> AsyncIterator[str]:
@@ -68,7 +90,7 @@ class Gate:
 
     async def admit(self, holder: Holder) -> str:
         """TLS checks a certificate only at the handshake, so every call checks it again."""
-        return await asyncio.to_thread(self._registry.admit, holder)
+        return self._registry.admit(holder)
 
     async def to_the_end(self, work: Coroutine[Any, Any, _T]) -> _T:
         """Run work that a caller who hangs up must not leave half done."""
@@ -84,7 +106,28 @@ class Gate:
         await asyncio.gather(*self._finishing, return_exceptions=True)
 
 
-async def _abort(context: Context, error: FedPCAError) -> None:
-    failure = wire.failure_to_proto(error)
-    metadata = ((wire.ERROR_KEY, failure.SerializeToString()),)
-    await context.abort(_CODES[error.status], ascii(failure.cause[:200]), metadata)
+def _check_version(context: Context) -> None:
+    version = dict(tuple(context.invocation_metadata() or ())).get(wire.PROTOCOL_KEY)
+    if version != wire.PROTOCOL_VERSION:
+        raise RefusedError(
+            f"The coordinator speaks protocol {wire.PROTOCOL_VERSION}, not {version!r}.",
+            "Upgrade the side with the older fedpca.",
+        )
+
+
+def _explain(error: Exception, holder: Holder) -> tuple[grpc.StatusCode, FedPCAError]:
+    """Log a call's failure, and say what its caller is told."""
+    about = {"site": holder.name}
+    if isinstance(error, FedPCAError):
+        _log.info("call refused", extra={**about, "reason": type(error).__name__})
+        return _CODES[error.status], error
+    if isinstance(error, OSError):
+        _log.error("call failed on the disk", extra={**about, "reason": error.strerror})
+        return grpc.StatusCode.UNAVAILABLE, UnreachableError(
+            f"The coordinator cannot use its disk: {error.strerror}.", "Tell its operator."
+        )
+    _log.error("internal error", exc_info=error, extra=about)
+    return grpc.StatusCode.INTERNAL, StudyFailedError(
+        "The coordinator met an internal error in this call.",
+        "Ask its operator to read the log, then run the command again.",
+    )

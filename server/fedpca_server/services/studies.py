@@ -1,21 +1,24 @@
 """The study service: creating, watching and answering studies."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
+from fedpca_common.certificates import Holder
 from fedpca_common.errors import InputError, ProtocolError, StudyFailedError, some_of
-from fedpca_common.limits import MAX_DEADLINE_DAYS
+from fedpca_common.limits import MAX_DEADLINE_DAYS, MAX_LISTED_STUDIES
 from fedpca_common.parcel import Header, Parcel
 from fedpca_common.plan import Plan
-from fedpca_common.status import Status
 from fedpca_proto.v1 import study_pb2 as pb
 from fedpca_proto.v1 import study_pb2_grpc
-from fedpca_server import uploads
-from fedpca_server.engine import Engine
+from fedpca_server.engine import Engine, OpenRound
 from fedpca_server.registry import Registry
 from fedpca_server.services.gate import Context, Gate
+from fedpca_server.uploads import Upload
+
+_log = logging.getLogger(__name__)
 
 # Seconds between the status messages of one wait. They are for display: a new question wakes a
 # site at once. After the last one the site calls again.
@@ -26,6 +29,9 @@ _REASONS = {
     pb.CANCEL_REASON_LIMITS: "withdrew: its privacy limits forbid an answer",
     pb.CANCEL_REASON_PROTOCOL: "withdrew: it was asked something outside the plan",
     pb.CANCEL_REASON_COMPUTATION: "withdrew: it could not compute its answer",
+    pb.CANCEL_REASON_REPEAT: (
+        "withdrew: it was asked a round again, as after a restore, and cannot safely answer twice"
+    ),
 }
 
 
@@ -34,9 +40,7 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
         self._engine = engine
         self._registry = registry
         self._gate = gate
-
-    async def _status(self, study: str, site: str) -> Status:
-        return await asyncio.to_thread(self._engine.store.status, study, site)
+        self._store = engine.store
 
     async def CreateStudy(
         self, request: pb.CreateStudyRequest, context: Context
@@ -44,8 +48,8 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
         async with self._gate.site(context) as site:
             plan = Plan.from_proto(request.plan)
             await asyncio.to_thread(self._check_plan, plan, site)
-            await self._gate.to_the_end(self._engine.create(plan))
-            return pb.CreateStudyResponse(status=(await self._status(plan.name, site)).to_proto())
+            await self._gate.to_the_end(self._engine.create(plan, site))
+            return pb.CreateStudyResponse(status=self._store.status(plan.uid).to_proto())
 
     def _check_plan(self, plan: Plan, creator: str) -> None:
         if creator not in plan.sites:
@@ -64,74 +68,93 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
 
     async def GetStudy(self, request: pb.GetStudyRequest, context: Context) -> pb.GetStudyResponse:
         async with self._gate.site(context) as site:
-            return pb.GetStudyResponse(status=(await self._status(request.study, site)).to_proto())
+            status = self._store.status(self._store.find(request.study, site))
+            return pb.GetStudyResponse(status=status.to_proto())
 
     async def ListStudies(
         self, request: pb.ListStudiesRequest, context: Context
     ) -> pb.ListStudiesResponse:
         async with self._gate.site(context) as site:
-            statuses = await asyncio.to_thread(self._engine.store.studies, site)
-            return pb.ListStudiesResponse(studies=[status.to_proto() for status in statuses])
+            limit = min(request.limit or MAX_LISTED_STUDIES, MAX_LISTED_STUDIES)
+            studies = await asyncio.to_thread(
+                lambda: [status.to_proto() for status in self._store.studies_of(site, limit)]
+            )
+            return pb.ListStudiesResponse(studies=studies)
 
     async def CancelStudy(
         self, request: pb.CancelStudyRequest, context: Context
     ) -> pb.CancelStudyResponse:
         async with self._gate.site(context) as site:
-            await self._status(request.study, site)
+            study = self._store.find(request.study, site, request.uid)
             error = StudyFailedError(
                 f"Site {site} {_REASONS.get(request.reason, 'cancelled the study')}.",
-                "Ask that site why, then create a new study.",
+                "Ask that site why, then create the study again.",
             )
-            await self._gate.to_the_end(self._engine.fail(request.study, error))
-            status = await self._status(request.study, site)
-            return pb.CancelStudyResponse(status=status.to_proto())
+            if self._store.is_open(study):
+                await self._gate.to_the_end(self._engine.fail(study, error))
+                _log.warning("study cancelled", extra={"study": request.study, "site": site})
+            return pb.CancelStudyResponse(status=self._store.status(study).to_proto())
 
-    async def NextStep(
+    # It writes to the context instead of yielding, so that a stalled reader can be timed out.
+    async def NextStep(  # type: ignore[override]
         self, request: pb.NextStepRequest, context: Context
-    ) -> AsyncIterator[pb.NextStepResponse]:
+    ) -> None:
         async with self._gate.caller(context) as holder:
             site = await self._gate.admit(holder)
+            study = self._store.find(request.study, site, request.uid)
             for interval in _REPORT_INTERVALS:
-                run = self._engine.runs.get(request.study)
-                if run and site in run.plan.sites and not (run.open and site in run.open.awaited):
+                run = self._engine.runs.get(study)
+                if run and not (run.open and site in run.open.awaited):
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(run.changed.wait(), interval)
+                        async with asyncio.timeout(interval):
+                            await run.changed.wait()
                     await self._gate.admit(holder)
-                if run and (asked := run.open) and site in asked.awaited:
-                    question = pb.Question(
-                        round=asked.number,
-                        kind=asked.round.kind,
-                        parcel=asked.question.header.to_proto(),
-                        residual=asked.round.residual,
-                    )
-                    yield pb.NextStepResponse(question=question)
-                    parcel: Parcel = asked.question
-                    break
-                status = await self._status(request.study, site)
+                asked = run.open if run else None
+                if asked and site in asked.awaited and self._store.is_open(study):
+                    await self._send(context, holder, _announce(asked), asked.question)
+                    return
+                status = self._store.status(study)
                 if status.state == "done":
-                    parcel = await asyncio.to_thread(self._engine.store.result, request.study)
-                    yield pb.NextStepResponse(result=parcel.header.to_proto())
-                    break
-                yield pb.NextStepResponse(status=status.to_proto())
+                    result = await asyncio.to_thread(self._store.result, study)
+                    first = pb.NextStepResponse(result=result.header.to_proto())
+                    await self._send(context, holder, first, result)
+                    return
+                await context.write(pb.NextStepResponse(status=status.to_proto()))
                 if status.state == "failed":
                     return
-            else:
-                return
+
+    async def _send(
+        self, context: Context, holder: Holder, first: pb.NextStepResponse, parcel: Parcel
+    ) -> None:
+        transfers = self._gate.transfers
+        async with transfers.turn(holder.name, parcel.header.length), transfers.paced() as pace:
+            await context.write(first)
             for chunk in parcel.chunks():
-                yield pb.NextStepResponse(chunk=chunk)
+                await self._gate.admit(holder)
+                await context.write(pb.NextStepResponse(chunk=chunk))
+                pace.count("out", len(chunk))
 
     async def Answer(
         self, request_iterator: AsyncIterator[pb.AnswerRequest], context: Context
     ) -> pb.AnswerResponse:
-        async with self._gate.site(context) as site:
-            requests = aiter(request_iterator)
-            first = await anext(requests, pb.AnswerRequest())
+        async with self._gate.caller(context) as holder:
+            site, requests = await self._gate.admit(holder), aiter(request_iterator)
+            async with self._gate.transfers.paced():
+                first = await anext(requests, pb.AnswerRequest())
             if not first.HasField("header"):
                 raise ProtocolError("An answer must start with its header.")
-            study, number = first.header.study, first.header.round
+            study = self._store.find(first.header.study, site, first.header.uid)
             header = Header.from_proto(first.header.parcel)
-            chunks = (request.chunk async for request in requests)
-            await self._gate.to_the_end(
-                uploads.accept(self._engine, study, site, number, header, chunks)
-            )
+            upload = Upload(self._engine, self._gate, holder, study, first.header.round, header)
+            await self._gate.to_the_end(upload.accept(request.chunk async for request in requests))
             return pb.AnswerResponse()
+
+
+def _announce(asked: OpenRound) -> pb.NextStepResponse:
+    question = pb.Question(
+        round=asked.number,
+        kind=asked.round.kind,
+        parcel=asked.question.header.to_proto(),
+        residual=asked.round.residual,
+    )
+    return pb.NextStepResponse(question=question)
