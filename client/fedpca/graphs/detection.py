@@ -1,10 +1,114 @@
 """Finds a graph's communities with the service, embedded or at the enrolled coordinator."""
 
+import operator
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from typing import Any
 
+from fedpca.graphs.listing import merge, renumber
+from fedpca.graphs.options import GraphOptions
+from fedpca.graphs.readers import read_graph
 from fedpca.graphs.result import Communities
+from fedpca.graphs.summary import conclude
+from fedpca.progress import Progress
+from fedpca.site.connection import METADATA, Connection
+from fedpca_common.communities import CommunityOptions
+from fedpca_common.errors import ProtocolError, RefusedError
+from fedpca_common.graph import Graph, Partition
+from fedpca_common.options import split_options
+from fedpca_common.parcel import Assembly, Header, Parcel
+from fedpca_proto.v1 import communities_pb2 as pb
+from fedpca_proto.v1.communities_pb2_grpc import CommunityServiceStub
 
 
-def communities(graph: object, k: int | None = None, **options: Any) -> Communities:
-    """Split a graph into k communities. Without `k`, their number is estimated."""
-    raise NotImplementedError
+def communities(
+    graph: object,
+    k: int | None = None,
+    *,
+    remote: bool = False,
+    consent: bool | Callable[[str], bool] = False,
+    home: str | os.PathLike[str] | None = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Communities:
+    """Split a graph into k communities. Without `k`, their number is estimated.
+
+    `graph` is a path, a SciPy sparse matrix, an array with one row of two nodes (and perhaps a
+    weight) for each edge, or a networkx or igraph graph. `options` are those of
+    `CommunityOptions` and `GraphOptions`.
+
+    The service runs in this process. With `remote` it is the coordinator's at which `home` is
+    enrolled, and nothing is sent unless `consent` is true, or returns true when it is told in
+    plain words what would leave.
+    """
+    options["k"] = None if k is None else operator.index(k)
+    asked, reading = split_options(options, CommunityOptions, GraphOptions)
+    progress = progress or Progress()
+    if remote:
+        from fedpca.site.site import Site
+
+        site = Site(home)
+    progress.working("Reading the graph")
+    listing = read_graph(graph, reading)
+    merged = merge(listing)
+    upload, positions = renumber(merged, len(listing.nodes))
+    asked.check_graph(len(positions), len(upload.later))
+    parcel = Parcel.pack(upload.to_arrays())
+    with ExitStack() as stack:
+        if remote:
+            credentials = site.credentials
+            text = _what_leaves(upload, credentials.address)
+            if not (consent(text) if callable(consent) else consent):
+                raise RefusedError(
+                    "The site did not agree to send the graph, so nothing was sent.",
+                    "Agree with --yes or consent=True, or leave out --remote to work here.",
+                )
+        else:
+            from fedpca.embedded import embedded_coordinator
+
+            credentials = stack.enter_context(embedded_coordinator()).enroll("local")
+        progress.working("Finding communities")
+        answer = detect(stack.enter_context(Connection(credentials)), parcel, asked)
+    partition = Partition.from_arrays(answer.arrays(), len(positions))
+    sent = {"remote": remote, "bytes_sent": parcel.header.length if remote else 0}
+    return conclude(listing, merged, positions, partition, asked, sent)
+
+
+def _what_leaves(graph: Graph, address: str) -> str:
+    weights = "" if graph.weights is None else ", with their weights"
+    return (
+        f"This sends all {len(graph.later):,} edges among {len(graph.counts):,} nodes{weights}, "
+        f"readable, to the coordinator at {address}.\n"
+        "Names and isolated nodes stay here, and the nodes are numbered in a shuffled order. The "
+        "pattern of its edges can still identify a node to someone who knows part of the graph.\n"
+        "The coordinator learns the communities. It does not keep the graph."
+    )
+
+
+def detect(connection: Connection, graph: Parcel, options: CommunityOptions) -> Parcel:
+    """Call the service. Leaving by any exception, such as an interrupt, stops its job."""
+
+    def requests() -> Iterator[pb.DetectRequest]:
+        header = pb.DetectHeader(
+            k=options.k or 0,
+            method=options.method,
+            seed=options.seed,
+            parcel=graph.header.to_proto(),
+        )
+        yield pb.DetectRequest(header=header)
+        for chunk in graph.chunks():
+            yield pb.DetectRequest(chunk=chunk)
+
+    with connection.calling():
+        stream = CommunityServiceStub(connection.channel).Detect(requests(), metadata=METADATA)
+        try:
+            first = next(stream, pb.DetectResponse())
+            if not first.HasField("result"):
+                raise ProtocolError("The coordinator's answer does not start with its header.")
+            assembly = Assembly(Header.from_proto(first.result))
+            for response in stream:
+                assembly.add(response.chunk)
+        finally:
+            stream.cancel()
+    return assembly.finish()

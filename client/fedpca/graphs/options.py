@@ -1,0 +1,26 @@
+"""How a graph is read."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fedpca_common.options import Help
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphOptions:
+    header: Annotated[
+        bool | None,
+        Help(
+            "Whether an edge list starts with column names. Default: seen from the file.",
+            ("--header/--no-header",),
+        ),
+    ] = None
+    weight: Annotated[
+        str | None,
+        Help(
+            "The column or edge attribute with the weights. Default: the one named weight, "
+            "or else the only one with numbers.",
+            metavar="NAME",
+        ),
+    ] = None
+    unweighted: Annotated[bool, Help("Count every edge once, whatever its weight.")] = False

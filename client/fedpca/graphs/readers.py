@@ -1,0 +1,157 @@
+"""Chooses the reader for a graph: by its type in memory, or by its file's extension."""
+
+import gzip
+import html
+import io
+import os
+import re
+import tempfile
+import warnings
+import zipfile
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedpca.graphs import objects
+from fedpca.graphs.listing import Listing
+from fedpca.graphs.options import GraphOptions
+from fedpca_common.communities import check_size
+from fedpca_common.errors import InputError
+
+MAX_FILE_BYTES = 8 * 2**30
+
+_IGRAPH_FORMATS = {".gml": "GML", ".graphml": "GraphML", ".net": "Pajek", ".pajek": "Pajek"}
+
+
+def read_graph(graph: Any, options: GraphOptions) -> Listing:
+    """Objects are known by their methods, so that no graph library is imported just to ask."""
+    if isinstance(graph, str | os.PathLike):
+        return _read_file(Path(graph), options)
+    if hasattr(graph, "tocoo"):
+        return objects.from_sparse(graph, options)
+    if hasattr(graph, "get_edgelist"):
+        return objects.from_igraph(graph, options)
+    if hasattr(graph, "is_multigraph"):
+        return objects.from_networkx(graph, options)
+    array = np.asarray(graph, None if hasattr(graph, "shape") else object)
+    if not array.ndim:
+        raise InputError(
+            f"A {type(graph).__name__} is not a graph.",
+            "Pass a path, a sparse matrix, an array of edges, or a networkx or igraph graph.",
+        )
+    return objects.from_array(array, options)
+
+
+def _read_file(path: Path, options: GraphOptions) -> Listing:
+    if not path.exists() or path.is_dir():
+        raise InputError(f"{path} is missing or not a file.", "Check the path.")
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    data = _content(path)
+    if suffix in _IGRAPH_FORMATS:
+        return _read_with_igraph(path, data, _IGRAPH_FORMATS[suffix], options)
+    if suffix in (".mtx", ".npz") or data.startswith(b"%%MatrixMarket"):
+        return _read_matrix(path, data, suffix == ".npz", options)
+    from fedpca.graphs.edge_lists import read_edge_list
+
+    return read_edge_list(path, data, options)
+
+
+def _too_large(path: Path) -> InputError:
+    return InputError(
+        f"{path} holds more than the limit of {MAX_FILE_BYTES:,} bytes.", "Use a part of the graph."
+    )
+
+
+def _content(path: Path) -> bytes:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise _too_large(path)
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    content = io.BytesIO()
+    try:
+        with gzip.open(path) as file:
+            while block := file.read(2**24):
+                if content.tell() + content.write(block) > MAX_FILE_BYTES:
+                    raise _too_large(path)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a whole gzip file.", "Get a fresh copy.") from error
+    return content.getvalue()
+
+
+def _read_matrix(path: Path, data: bytes, zipped: bool, options: GraphOptions) -> Listing:
+    """Rows are numbered from 0 in SciPy's format, and from 1 in Matrix Market's."""
+    from scipy import io as matrix_market
+    from scipy import sparse
+
+    matrix: Any
+    try:
+        if zipped:
+            members = zipfile.ZipFile(io.BytesIO(data)).infolist()
+            if sum(member.file_size for member in members) > MAX_FILE_BYTES:
+                raise _too_large(path)
+            matrix = sparse.load_npz(io.BytesIO(data))
+            if hasattr(matrix, "check_format"):
+                matrix.check_format(full_check=True)
+        else:
+            rows, columns, entries, *_ = matrix_market.mminfo(io.BytesIO(data))
+            objects.check_square((rows, columns))
+            check_size(rows, entries // 2)
+            matrix = sparse.coo_array(matrix_market.mmread(io.BytesIO(data), spmatrix=False))
+    except InputError:
+        raise
+    except (ValueError, OverflowError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        what = "a matrix from scipy.sparse.save_npz" if zipped else "Matrix Market"
+        raise InputError(
+            f"{path} cannot be read as {what}: {str(error).rstrip('.')}.", "Save it again."
+        ) from error
+    return objects.from_sparse(matrix, options, first_name=0 if zipped else 1)
+
+
+def _read_with_igraph(path: Path, data: bytes, form: str, options: GraphOptions) -> Listing:
+    import igraph  # type: ignore[import-untyped]
+
+    if form == "Pajek" and (declared := re.search(rb"(?im)^\*vertices\s+(\d{1,18})", data)):
+        check_size(int(declared[1]), 0)
+    # igraph reads only from a real file, and warns of attributes that play no part here.
+    with tempfile.TemporaryFile() as file, warnings.catch_warnings(action="ignore"):
+        file.write(data.removeprefix(b"\xef\xbb\xbf"))
+        file.seek(0)
+        try:
+            graph = getattr(igraph.Graph, f"Read_{form}")(file)
+            nodes, notes = _names(graph, form)
+            listing = objects.from_igraph(graph, options, nodes)
+        except (igraph.InternalError, NotImplementedError, UnicodeDecodeError) as error:
+            cause = re.sub(r"^Error at \S+ | -- .*", "", str(error)).rstrip(".")
+            raise InputError(
+                f"{path} cannot be read as {form}: {cause}.", "Correct it, or save it again."
+            ) from error
+    return replace(listing, notes=[*notes, *listing.notes])
+
+
+def _names(graph: Any, form: str) -> tuple[list[str], list[str]]:
+    """Each node's label, else its id. Labels that repeat name nobody, so then all go by id."""
+    known, count = graph.vertex_attributes(), graph.vcount()
+    ids = [str(number + 1) for number in range(count)]
+    if form != "Pajek" and "id" in known:
+        ids = [_text(value) for value in graph.vs["id"]]
+    attribute = "label" if form == "GML" else "name"
+    # In GraphML the id is the name, unless it is the mere counter that igraph writes.
+    if attribute not in known or (form == "GraphML" and ids != [f"n{i}" for i in range(count)]):
+        return ids, []
+    labels = [_text(label) for label in graph.vs[attribute]]
+    if form == "GML":
+        labels = [re.sub(r"&#\w+;", lambda code: html.unescape(code[0]), text) for text in labels]
+    names = [label or own for label, own in zip(labels, ids, strict=True)]
+    if len(set(names)) < count:
+        return ids, ["Nodes are named by their ids, because their labels repeat."]
+    return names, []
+
+
+def _text(value: object) -> str:
+    """igraph gives numbers as floats, and NaN for a missing one."""
+    if isinstance(value, float) and (value != value or value.is_integer()):
+        return "" if value != value else str(int(value))
+    return "" if value is None else str(value)

@@ -1,0 +1,1 @@
+"""Community detection under the stochastic block model. Nothing here knows of gRPC."""

@@ -1,0 +1,134 @@
+"""What follows from hard labels: the links between blocks, confidences, and merged blocks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fedpca_common.arrays import Array
+from fedpca_common.kernels import kernel
+from fedpca_server.communities.network import Network
+
+
+@kernel
+def _count_links(
+    offsets: Array,
+    neighbours: Array,
+    weights: Array,
+    labels: Array,
+    links: Array,
+    start: int,
+    stop: int,
+) -> None:
+    for node in range(start, stop):
+        own = labels[node]
+        for slot in range(offsets[node], offsets[node + 1]):
+            links[own, labels[neighbours[slot]]] += weights[slot] if len(weights) else 1
+
+
+@kernel
+def _judge(
+    offsets: Array,
+    neighbours: Array,
+    weights: Array,
+    labels: Array,
+    log_affinity: Array,
+    log_shares: Array,
+    votes: Array,
+    out: Array,
+    start: int,
+    stop: int,
+) -> None:
+    k = len(votes)
+    for node in range(start, stop):
+        for block in range(k):
+            votes[block] = 0
+        for slot in range(offsets[node], offsets[node + 1]):
+            votes[labels[neighbours[slot]]] += weights[slot] if len(weights) else 1
+        own, odds = labels[node], 0.0
+        for block in range(k):
+            score = log_shares[block] - log_shares[own]
+            for other in range(k):
+                score += votes[other] * (log_affinity[block, other] - log_affinity[own, other])
+            odds += np.exp(np.float32(min(max(score, -30), 30)))
+        out[node] = 1 / odds
+
+
+def count_links(network: Network, labels: Array, k: int, weights: Array) -> Array:
+    """The total weight from each block to each other. Inner edges count twice."""
+    rows = network.offsets, network.neighbours, weights, labels.astype(np.uint16)
+
+    def count(start: int, stop: int) -> Array:
+        links = np.zeros((k, k))
+        _count_links(*rows, links, start, stop)
+        return links
+
+    return np.asarray(np.sum(network.workers.map(count, network.cut(32)), axis=0))
+
+
+def affinity(links: Array) -> Array:
+    """How much more two blocks are linked than their degrees alone would have them.
+
+    Half an edge is added to what is seen and to what is expected, so that none is 0.
+    """
+    volumes = links.sum(axis=1)
+    return np.asarray((links + 0.5) / (np.outer(volumes, volumes) / volumes.sum() + 0.5))
+
+
+def confidence(network: Network, labels: Array, links: Array) -> Array:
+    """The probability of each label in the degree-corrected model, given all other labels."""
+    k, out = len(links), np.empty(network.n, np.float32)
+    rows = network.offsets, network.neighbours, network.weights, labels.astype(np.uint16)
+    model = np.log(affinity(links)), np.log(np.bincount(labels, minlength=k) + 0.5)
+    network.workers.map(
+        lambda start, stop: _judge(*rows, *model, np.empty(k), out, start, stop), network.cuts
+    )
+    return out
+
+
+def _contrast(inside: Array, expected: Array) -> Array:
+    """The log-likelihood per edge of the planted partition model, which has two affinities.
+
+    It is the divergence between the shares of edges inside blocks, as seen and as expected.
+    """
+    p, q = np.clip(inside, 1e-12, 1 - 1e-12), np.clip(expected, 1e-12, 1 - 1e-12)
+    return np.asarray(p * np.log(p / q) + (1 - p) * np.log((1 - p) / (1 - q)))
+
+
+def mergers(links: Array) -> Iterator[Array]:
+    """Merge blocks in pairs down to two, each time for the best planted partition.
+
+    Yields the new label of each block, first with nothing merged.
+    """
+    labels = np.arange(len(links))
+    yield labels
+    while labels.max() > 1:
+        shares = merged(links, labels) / links.sum()
+        volumes = shares.sum(axis=1)
+        inside, expected = np.trace(shares), np.square(volumes).sum()
+        contrasts = _contrast(inside + 2 * shares, expected + 2 * np.outer(volumes, volumes))
+        contrasts[np.tril_indices(len(shares))] = -1
+        kept, gone = np.unravel_index(contrasts.argmax(), contrasts.shape)
+        labels = np.where(labels == gone, kept, labels - (labels > gone))
+        yield labels
+
+
+def merged(links: Array, labels: Array) -> Array:
+    out = np.zeros((labels.max() + 1,) * 2)
+    np.add.at(out, (labels[:, None], labels), links)
+    return out
+
+
+def best_number(links: Array, sizes: Array) -> int:
+    """The number of merged blocks whose planted partition describes the graph most briefly.
+
+    Merging never goes past the peak of modularity, so blocks that are linked less than by chance
+    stay apart however weak they are.
+    """
+    savings, modularities = [], []
+    for labels in mergers(links):
+        shares, counts = merged(links, labels) / links.sum(), np.bincount(labels, sizes)
+        inside, expected = np.trace(shares), np.square(shares.sum(axis=1)).sum()
+        naming = -(counts * np.log(counts / counts.sum())).sum()
+        savings.append(links.sum() / 2 * _contrast(inside, expected) - naming)
+        modularities.append(inside - expected)
+    return len(links) - int(np.argmax(savings[: np.argmax(modularities) + 1]))

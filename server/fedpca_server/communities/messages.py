@@ -1,0 +1,131 @@
+"""The kernels of belief propagation. `propagation.py` explains the model.
+
+Rows hold one number for each community, in whole vectors. The padding lanes of beliefs are 0,
+and those of factors are 1.
+"""
+
+import numpy as np
+
+from fedpca_common.arrays import Array
+from fedpca_common.kernels import LANES, add, add_scaled, kernel, load, prefetch, store, zero_like
+from fedpca_server.communities.lanes import divide, exp, log, multiply, total
+from fedpca_server.communities.network import LOOKAHEAD
+
+
+@kernel
+def update(
+    offsets: Array,
+    neighbours: Array,
+    weights: Array,
+    reverse: Array,
+    strengths: Array,
+    beliefs: Array,
+    factors: Array,
+    affinity: Array,
+    constants: Array,
+    prior: Array,
+    stride: int,
+    new_beliefs: Array,
+    new_factors: Array,
+    cavities: Array,
+    work: Array,
+    pairs: Array,
+    start: int,
+    stop: int,
+) -> float:
+    """Compute new beliefs for a run of nodes, and the factors that their edges bring them.
+
+    `factors[slot]` is what an edge last told its row's node. A neighbour's belief without the
+    factor from this node is its cavity, and the new factor is `affinity` times that. With no
+    `reverse`, factors are not stored, and the one from this node is taken from its own belief.
+
+    `constants` has the rows: 1 in used lanes, and 1 in padding lanes. `prior` has the log prior
+    at strength 0, and its slope. Each `stride`-th node adds its edges' expected pairs of
+    communities to `pairs`, short of a factor `affinity`, and its share of the Bethe
+    log-likelihood to the result.
+    """
+    k, strips = len(affinity), beliefs.shape[1] // LANES
+    exact, weighted, last = len(reverse) > 0, len(weights) > 0, len(neighbours) - 1
+    zero, evidence = zero_like(beliefs), 0.0
+    for node in range(start, stop):
+        first, degree = offsets[node], offsets[node + 1] - offsets[node]
+        base, at = first - offsets[start] if exact else 0, node - start
+        for strip in range(strips):
+            back = load(constants, strips + strip)
+            if not exact:
+                for other in range(k):
+                    row = load(affinity, other * strips + strip)
+                    back = add_scaled(back, beliefs[node, other], row)
+            for edge in range(degree):
+                slot = np.uint64(first + edge)
+                ahead = np.uint64(min(first + edge + LOOKAHEAD, last))
+                prefetch(beliefs, (neighbours[ahead] * strips + strip) * LANES)
+                told = back
+                if exact:
+                    prefetch(factors, (reverse[ahead] * strips + strip) * LANES)
+                    told = load(factors, reverse[slot] * strips + strip)
+                if weighted:
+                    told = exp(add_scaled(zero, weights[slot], log(told)))
+                belief = load(beliefs, neighbours[slot] * strips + strip)
+                store(cavities, edge * strips + strip, divide(belief, told))
+        for edge in range(degree):
+            mass = load(cavities, edge * strips)
+            for strip in range(1, strips):
+                mass = add(mass, load(cavities, edge * strips + strip))
+            scale = np.float32(1) / total(mass)
+            for strip in range(edge * strips, (edge + 1) * strips):
+                store(cavities, strip, add_scaled(zero, scale, load(cavities, strip)))
+        for strip in range(strips):
+            score = add_scaled(load(prior, strip), strengths[node], load(prior, strips + strip))
+            for edge in range(degree):
+                factor = load(constants, strips + strip)
+                for other in range(k):
+                    row = load(affinity, other * strips + strip)
+                    factor = add_scaled(factor, cavities[edge, other], row)
+                store(new_factors, (base + edge) * strips + strip, factor)
+                weight = weights[first + edge] if weighted else 1.0
+                score = add_scaled(score, weight, log(factor))
+            store(work, strip, score)
+
+        top, whole = work[0], np.float32(0)
+        for other in range(1, k):
+            top = max(top, work[other])
+        for strip in range(strips):
+            used = load(constants, strip)
+            shifted = multiply(used, add_scaled(load(work, strip), -top, used))
+            store(work, strip, multiply(used, exp(shifted)))
+            whole += total(load(work, strip))
+        for strip in range(strips):
+            store(new_beliefs, at * strips + strip, add_scaled(zero, 1 / whole, load(work, strip)))
+
+        if node % stride:
+            continue
+        evidence += top + np.log(whole)
+        for edge in range(degree):
+            weight, inverse = weights[first + edge] if weighted else 1.0, np.float32(0)
+            for strip in range(strips):
+                factor = load(new_factors, (base + edge) * strips + strip)
+                own = divide(load(new_beliefs, at * strips + strip), factor)
+                inverse += total(own)
+                own = add_scaled(zero, weight, own)
+                for other in range(k):
+                    cell = other * strips + strip
+                    store(pairs, cell, add_scaled(load(pairs, cell), cavities[edge, other], own))
+            evidence += 0.5 * weight * np.log(inverse)
+    return evidence
+
+
+@kernel
+def commit(beliefs: Array, new_beliefs: Array, strengths: Array, moments: Array) -> float:
+    """Replace beliefs, keep each community's Σ1, Σd and Σd² up to date, and return Σ|change|."""
+    moved = 0.0
+    for node in range(len(beliefs)):
+        strength = strengths[node]
+        for block in range(moments.shape[1]):
+            change = np.float64(new_beliefs[node, block]) - beliefs[node, block]
+            beliefs[node, block] = new_beliefs[node, block]
+            moments[0, block] += change
+            moments[1, block] += change * strength
+            moments[2, block] += change * strength * strength
+            moved += abs(change)
+    return moved

@@ -1,0 +1,172 @@
+"""A checked graph with every edge in both its rows, and its product with a block of vectors."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fedpca_common.arrays import Array
+from fedpca_common.errors import ProtocolError
+from fedpca_common.graph import Graph
+from fedpca_common.kernels import LANES, add, add_scaled, kernel, load, prefetch, store, zero_like
+from fedpca_server.communities.workers import Workers
+
+#: Stands for the weights of an unweighted graph, so that a kernel has one signature.
+NO_WEIGHTS = np.empty(0, np.float32)
+
+#: How many edges ahead a kernel starts to fetch a neighbour's row.
+LOOKAHEAD = 32
+
+_PIECE_EDGES = 2**17
+
+
+@kernel
+def _count_degrees(counts: Array, later: Array, degrees: Array) -> bool:
+    """False unless each row rises strictly from its own node, and stays in range."""
+    edge = 0
+    for node in range(len(counts)):
+        previous = np.int64(node)
+        degrees[node] += counts[node]
+        for _ in range(counts[node]):
+            other = np.int64(later[edge])
+            if other <= previous or other >= len(counts):
+                return False
+            degrees[other] += 1
+            previous = other
+            edge += 1
+    return True
+
+
+@kernel
+def _mirror(counts: Array, values: Array, later: Array, free: Array, out: Array) -> None:
+    """Put each edge's value in both its rows. With no values, put the node at the other end."""
+    edge = 0
+    for node in range(len(counts)):
+        own = free[node]
+        for slot in range(own, own + counts[node]):
+            other = later[edge]
+            out[slot] = values[edge] if len(values) else other
+            out[free[other]] = values[edge] if len(values) else node
+            free[other] += 1
+            edge += 1
+
+
+@kernel
+def _find_reverse(neighbours: Array, free: Array, out: Array) -> None:
+    for slot in range(len(neighbours)):
+        out[slot] = free[neighbours[slot]]
+        free[neighbours[slot]] += 1
+
+
+@kernel
+def _multiply(
+    offsets: Array,
+    neighbours: Array,
+    weights: Array,
+    block: Array,
+    scale: Array,
+    own: float,
+    kept: float,
+    out: Array,
+    start: int,
+    stop: int,
+) -> None:
+    strips, last = block.shape[1] // LANES, len(neighbours) - 1
+    for node in range(start, stop):
+        for strip in range(strips):
+            first, second = zero_like(block), zero_like(block)
+            for slot in range(offsets[node], offsets[node + 1]):
+                ahead = neighbours[np.uint64(min(slot + LOOKAHEAD, last))]
+                prefetch(block, (ahead * strips + strip) * LANES)
+                row = load(block, neighbours[np.uint64(slot)] * strips + strip)
+                # Two sums take turns, so that an addition need not wait for the one before.
+                if len(weights):
+                    first, second = second, add_scaled(first, weights[np.uint64(slot)], row)
+                else:
+                    first, second = second, add(first, row)
+            at = node * strips + strip
+            result = add_scaled(zero_like(block), scale[node], add(first, second))
+            result = add_scaled(result, own, load(block, at))
+            store(out, at, add_scaled(result, kept, load(out, at)))
+
+
+class Network:
+    """Row i of the adjacency matrix is `neighbours[offsets[i]:offsets[i + 1]]`, in rising order.
+
+    `given_weights` are the caller's. `weights` are what the block model reads: log(1 + w/median),
+    so that a few heavy edges do not outvote all others, scaled so that the matrix's entries have
+    equal mean and variance, as the model's Poisson counts do. A sparse unweighted graph needs
+    none. `strengths` are their row sums, and `variance` is the entries' variance as a share of
+    their mean square: 1 − p, for edges that each exist with probability p.
+    """
+
+    def __init__(self, graph: Graph, workers: Workers) -> None:
+        self.n, self.workers = len(graph.counts), workers
+        self.degrees = _checked_degrees(graph)
+        self.offsets = np.concatenate(([0], np.cumsum(self.degrees)))
+        self.neighbours = self._mirrored(graph, np.empty(0, np.uint32))
+        self.given_weights = self.weights = NO_WEIGHTS
+        self.strengths = self.degrees.astype(np.float64)
+        pairs = self.n * (self.n - 1)
+        self.variance = 1 - len(self.neighbours) / pairs
+        if graph.weights is not None:
+            self.given_weights = self._mirrored(graph, graph.weights.view("u4")).view("f4")
+            damped = np.log1p(self.given_weights / np.median(graph.weights.astype(np.float64)))
+            scale = damped.sum() / np.square(damped).sum()
+            self.variance = max(1 - scale * damped.sum() / pairs, 0)
+            self.weights = (damped * (scale / max(self.variance, 0.02))).astype(np.float32)
+        elif self.variance < 0.9:
+            self.weights = np.full(len(self.neighbours), 1 / max(self.variance, 0.02), np.float32)
+        if len(self.weights):
+            self.strengths = self.row_sums(self.weights)
+        self.cuts = self.cut(-(-len(self.neighbours) // _PIECE_EDGES))
+
+    def _mirrored(self, graph: Graph, values: Array) -> Array:
+        out = np.empty(self.offsets[-1], np.uint32)
+        _mirror(graph.counts, values, graph.later, self.offsets[:-1].copy(), out)
+        return out
+
+    @property
+    def weighted(self) -> bool:
+        return bool(len(self.given_weights))
+
+    @cached_property
+    def reverse(self) -> Array:
+        """For each slot of `neighbours`, the slot of the same edge in the other row."""
+        out = np.empty_like(self.neighbours)
+        _find_reverse(self.neighbours, self.offsets[:-1].copy(), out)
+        return out
+
+    def cut(self, pieces: int) -> list[int]:
+        """Node numbers that cut the rows into at most this many runs of about equal work."""
+        marks = np.linspace(0, self.offsets[-1], pieces + 1).astype(np.int64)
+        return sorted({*np.searchsorted(self.offsets, marks).tolist(), self.n})
+
+    def row_sums(self, values: Array) -> Array:
+        return np.add.reduceat(values, self.offsets[:-1], dtype=np.float64)
+
+    def multiply(
+        self,
+        weights: Array,
+        block: Array,
+        scale: Array,
+        out: Array,
+        own: float = 0.0,
+        kept: float = 0.0,
+    ) -> None:
+        """out = diag(scale)·A·block + own·block + kept·out, for float32 blocks of whole vectors."""
+        arguments = self.offsets, self.neighbours, weights, block, scale, own, kept, out
+        self.workers.map(lambda start, stop: _multiply(*arguments, start, stop), self.cuts)
+
+
+def _checked_degrees(graph: Graph) -> Array:
+    """Kernels check no index, so nothing may reach them that has not passed here."""
+    degrees = np.zeros(len(graph.counts), np.int64)
+    if graph.counts.sum(dtype=np.uint64) != len(graph.later):
+        raise ProtocolError("The graph's row lengths do not add up to its number of edges.")
+    if not _count_degrees(graph.counts, graph.later, degrees) or not degrees.all():
+        raise ProtocolError(
+            "The graph has an edge out of order or out of range, or a node without an edge."
+        )
+    if graph.weights is not None and not 0 < graph.weights.min() <= graph.weights.max() < np.inf:
+        raise ProtocolError("The graph has a weight that is not a positive number.")
+    return degrees

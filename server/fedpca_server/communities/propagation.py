@@ -1,0 +1,204 @@
+"""Belief propagation that learns the block model as it goes.
+
+A node draws its community, then its degree from a negative binomial distribution. Given the
+degrees, two nodes are linked in proportion to both degrees and to the affinity of their
+communities. With one distribution for all, that is the degree-corrected block model. With a mean
+for each community (`by_degree`), a degree is evidence of a community, and where the fitted
+dispersion vanishes it is the plain block model. So one set of equations serves both, and their
+likelihoods can be compared.
+
+Nodes are updated in batches. Within one, all read the old beliefs, so threads cannot change the
+result. Between them, beliefs and the field of the non-edges move on, which keeps a sweep from
+oscillating.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from fedpca_common.arrays import Array
+from fedpca_common.kernels import aligned_zeros
+from fedpca_server.communities import blocks, messages
+from fedpca_server.communities.lanes import padded
+from fedpca_server.communities.network import Network
+
+_BATCHES = 32
+_PIECE_WORK = 2**23
+# The mean change of a node's beliefs in a sweep, at which they have settled.
+_TOLERANCE = 2e-3
+_TRUST_IN_START = 0.9
+# The most excess variance of degrees that still counts as the plain block model.
+_PLAIN = 0.25
+
+# A factor for each edge is kept while they fit in the first size, and on a sparse graph in the
+# second. Otherwise it is derived from the beliefs, which errs little at a high degree.
+_FACTOR_BYTES, _SPARSE_FACTOR_BYTES, _SPARSE_DEGREE = 2**26, 2**32, 12
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Each node's probabilities, and the expected links between the communities.
+
+    `evidence` is the gain in Bethe log-likelihood over one community. `plain` says that degrees
+    vary within a community hardly more than in the plain block model.
+    """
+
+    beliefs: Array
+    links: Array
+    evidence: float
+    plain: bool
+
+
+@dataclass(frozen=True)
+class _DegreeModel:
+    """log P(community, degree d) = base + slope·d, short of terms that communities share.
+
+    `excess` is how far the variance of degrees in a community exceeds their mean, as a share of it.
+    """
+
+    base: Array
+    slope: Array
+    shape: float
+    excess: float
+
+    @classmethod
+    def fitted(cls, moments: Array, by_degree: bool) -> Self:
+        """By the method of moments, from each community's Σ1, Σd and Σd²."""
+        sizes, volumes, squares = np.maximum(moments, 1e-9)
+        means = volumes / sizes if by_degree else np.full(len(sizes), volumes.sum() / sizes.sum())
+        explained = (volumes * means).sum()
+        excess = (squares.sum() - explained) / volumes.sum() - 1
+        shape = 1 / max(excess * volumes.sum() / explained, 1e-6)
+        base = np.log((sizes + 1) / (sizes + 1).sum()) - shape * np.log1p(means / shape)
+        return cls(base, np.log(means * shape / (means + shape)), shape, excess)
+
+    def shared_terms(self, strengths: Array) -> float:
+        """Their sum over all nodes. Strengths within a tenth of each other count as their mean."""
+        bins, shape = (10 * strengths).astype(np.int64), self.shape
+        counts, sums = np.bincount(bins), np.bincount(bins, strengths)
+        return float(
+            sum(
+                count * (math.lgamma(total / count + shape) - math.lgamma(shape))
+                - total * math.log(shape)
+                for count, total in zip(counts[counts > 0], sums[counts > 0], strict=True)
+            )
+        )
+
+
+def propagate(network: Network, labels: Array, k: int, *, by_degree: bool = False) -> Fit:
+    """Refine hard labels into each node's probability of each of k communities.
+
+    It ends when the beliefs settle, the likelihood stalls, or a fit by degree is far from plain.
+    """
+    run = _Propagation(network, labels, k, by_degree)
+    work = len(network.neighbours) * k * padded(k)
+    for sweep in range(int(np.clip(2e10 / work, 30, 300))):
+        if run.sweep() < _TOLERANCE:
+            break
+        if sweep > 20 and abs(run.history[-1] - run.history[-11]) < 0.2:
+            break
+        if by_degree and sweep > 10 and run.degrees.excess > 4 * _PLAIN:
+            break
+    return run.fit()
+
+
+class _Propagation:
+    def __init__(self, network: Network, labels: Array, k: int, by_degree: bool) -> None:
+        self._by_degree = by_degree
+        self._network, self._k, self._width = network, k, padded(k)
+        slots = len(network.neighbours)
+        room = _SPARSE_FACTOR_BYTES if slots < _SPARSE_DEGREE * network.n else _FACTOR_BYTES
+        self._exact = 4 * slots * self._width <= room
+        self._reverse = network.reverse if self._exact else np.empty(0, np.uint32)
+        self._factors = self._rows(slots if self._exact else 0)
+        self._factors[:] = 1
+        self._constants = self._rows(2)
+        self._constants[0, :k] = self._constants[1, k:] = 1
+        # The model is fitted to a sample of the nodes where that still sees enough edges.
+        self._stride = max(slots // max(10**6, 2000 * k * k), 1)
+
+        # An even number of pieces in a batch suits most machines, unless they would be tiny.
+        pieces = -(-slots * self._width * (k + 6) // (_BATCHES * _PIECE_WORK))
+        cuts = network.cut(_BATCHES * (pieces + pieces % 2 if pieces > 1 else 1))
+        most = np.maximum.reduceat(network.degrees, cuts[:-1])
+        self._most_edges = dict(zip(cuts, most.tolist(), strict=False))
+        step = -(-(len(cuts) - 1) // _BATCHES)
+        self._batches = [cuts[at : at + step + 1] for at in range(0, len(cuts) - 1, step)]
+        spans = np.array([(batch[0], batch[-1]) for batch in self._batches])
+        self._new_beliefs = self._rows(np.diff(spans).max())
+        self._new_factors = self._rows(np.diff(network.offsets[spans]).max() if self._exact else 0)
+
+        self._beliefs, self._moments = self._rows(network.n), np.zeros((3, k))
+        start = self._rows(k)
+        start[:, :k] = (1 - _TRUST_IN_START) / k + _TRUST_IN_START * np.eye(k)
+        for first, last in spans:
+            self._commit(first, last, start[labels[first:last]])
+        links = blocks.count_links(network, labels, k, network.weights)
+        by_chance = np.outer(links.sum(axis=1), links.sum(axis=1)) / links.sum()
+        self._links = _TRUST_IN_START * links + (1 - _TRUST_IN_START) * by_chance
+        self.history: list[float] = []
+
+    def _rows(self, count: int) -> Array:
+        return aligned_zeros((count, self._width), np.float32)
+
+    def _commit(self, first: int, last: int, new: Array) -> float:
+        strengths = self._network.strengths[first:last]
+        return messages.commit(self._beliefs[first:last], new, strengths, self._moments)
+
+    def _learn(self, links: Array) -> None:
+        """Fit the affinities to the links, and the degrees' distributions to the beliefs."""
+        self._affinity = self._rows(self._k)
+        self._affinity[:, : self._k] = blocks.affinity(links).clip(1e-5, 1e5)
+        self.degrees = _DegreeModel.fitted(self._moments, self._by_degree)
+
+    def _prior(self) -> Array:
+        """Non-edges count against a community, in proportion to the edges that it expects."""
+        volumes, prior = self._moments[1], np.zeros((2, self._width), np.float32)
+        field = (self._affinity[:, : self._k] * volumes).sum(axis=1) / volumes.sum()
+        prior[0, : self._k], prior[1, : self._k] = self.degrees.base, self.degrees.slope - field
+        return prior
+
+    def _update(self, prior: Array, first: int, start: int, stop: int) -> tuple[Array, float]:
+        network, k, most = self._network, self._k, self._most_edges[start]
+        room = np.zeros((k + 1 + 2 * most, self._width), np.float32)
+        pairs, work, cavities, factors = room[:k], room[k], room[k + 1 :], room[k + 1 + most :]
+        if self._exact:
+            factors = self._new_factors[network.offsets[start] - network.offsets[first] :]
+        rows = network.offsets, network.neighbours, network.weights, self._reverse
+        state = network.strengths, self._beliefs, self._factors
+        model = self._affinity, self._constants, prior, self._stride
+        out = self._new_beliefs[start - first :], factors, cavities, work, pairs
+        evidence = messages.update(*rows, *state, *model, *out, start, stop)
+        return pairs, evidence
+
+    def sweep(self) -> float:
+        """Update the model, then every node. Returns the mean change of a node's beliefs."""
+        self._learn(self._links)
+        network, k = self._network, self._k
+        pairs, evidence, moved = np.zeros((k, self._width)), 0.0, 0.0
+        for batch in self._batches:
+            first, last = batch[0], batch[-1]
+            for found, share in network.workers.map(
+                partial(self._update, self._prior(), first), batch
+            ):
+                pairs += found
+                evidence += share
+            moved += self._commit(first, last, self._new_beliefs)
+            if self._exact:
+                low, high = network.offsets[first], network.offsets[last]
+                self._factors[low:high] = self._new_factors[: high - low]
+        links = (pairs * self._affinity)[:, :k]
+        self._links = (links + links.T) * (network.strengths.sum() / (2 * links.sum()))
+        self.history.append(evidence * self._stride)
+        return moved / network.n
+
+    def fit(self) -> Fit:
+        strengths = self._network.strengths
+        whole = _DegreeModel.fitted(self._moments.sum(axis=1, keepdims=True), by_degree=False)
+        gain = self.history[-1] + self.degrees.shared_terms(strengths)
+        gain -= whole.shared_terms(strengths)
+        gain -= len(strengths) * whole.base[0] + strengths.sum() * (whole.slope[0] - 1)
+        return Fit(self._beliefs[:, : self._k], self._links, gain, self.degrees.excess < _PLAIN)

@@ -1,0 +1,194 @@
+import gzip
+
+import igraph
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import io, sparse
+
+from fedpca import InputError
+from fedpca.graphs.detection import communities
+from fedpca.graphs.listing import Listing, merge, renumber
+from fedpca.graphs.options import GraphOptions
+from fedpca.graphs.readers import read_graph
+
+
+def edges_of(source, **options):
+    """Each pair of names, with its weight."""
+    listing = read_graph(source, GraphOptions(**options))
+    merged = merge(listing)
+    weights = np.ones(len(merged.edges)) if merged.weights is None else merged.weights
+    names = np.array(list(map(str, listing.nodes)))[merged.edges].tolist()
+    return dict(zip(map(frozenset, names), weights, strict=True))
+
+
+def pairs(*edges):
+    return {frozenset(edge[:2]): edge[2] if edge[2:] else 1 for edge in edges}
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content, name="graph.txt"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 2\n2 3\n3 1\n3 4\n",
+        "1\t2\r\n2\t3\r\n3\t1\r\n3\t4",
+        "\ufeffsource,target\n1,2\n2,3\n3,1\n3,4\n",
+        "left;right\n1;2\n2;3\n3;1\n3;4\n;\n",
+        "# Nodes: 4\n# FromNodeId\tToNodeId\n1\t2\n2\t3\n#a comment\n\n3\t1\n3\t4\n",
+        "% sym\n  1   2 \n2\t3\n3 \t1\n3 4\n",
+        '"1", "2"\n2, 3\n3 ,1\n3,4\n',
+        "1 2 {}\n2 3 {}\n3 1 {}\n3 4 {}\n",
+        "1,2,\n2,3,\n3,1,\n3,4,\n",
+        ",Source,Target,Type\n0,1,2,U\n1,2,3,U\n2,3,1,U\n3,3,4,U\n",
+    ],
+)
+def test_edge_lists_as_people_save_them(file, text):
+    expected = pairs("12", "23", "31", "34")
+    assert edges_of(file(text)) == expected
+    assert edges_of(file(gzip.compress(text.encode()), "graph.csv.gz")) == expected
+
+
+@pytest.mark.parametrize(
+    ("separator", "names"),
+    [
+        (" ", ["007", "7", "7.0", "123456789012345678901234567890"]),
+        (" ", ["C#", "a#1", "NA", "null"]),
+        (" ", ["#ai", "#ml", "#go", "#c"]),
+        ("\t", ["Ada Byron", "Lee, Bo", "Åse", "=1+1"]),
+        (",", ["New York", "São Paulo", "Oslo", "50%"]),
+    ],
+)
+def test_names_are_opaque(file, separator, names):
+    ring = list(zip(names, [*names[1:], names[0]], strict=True))
+    assert edges_of(file("".join(separator.join(edge) + "\n" for edge in ring))) == pairs(*ring)
+
+
+def test_a_header_above_text_names(file):
+    body, expected = "ab,cd\ncd,ef\nef,ab\n", pairs(("ab", "cd"), ("cd", "ef"), ("ef", "ab"))
+    assert edges_of(file("protein1,protein2\n" + body)) == expected
+    assert edges_of(file("0,1\n" + body)) == expected
+    with pytest.raises(InputError, match="--header or --no-header"):
+        edges_of(file("boss,worker\n" + body))
+    assert edges_of(file("boss,worker\n" + body), header=True) == expected
+    assert len(edges_of(file("boss,worker\n" + body), header=False)) == 4
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a b 2\nb c 0.5\nc a 0\n",
+        "a b {'weight': 2}\nb c {'weight': 0.5, 'x': 1}\n",
+        "from,to,year,weight\na,b,1999,1.5\nb,c,2000,.5\nb,a,2001,0.5\n",
+        "u,v,count\na,b,2\nb,a,2\nb,c,0.5\nc,b,0.5\n",
+    ],
+)
+def test_weights_are_read(file, text):
+    assert edges_of(file(text)) == pairs(("a", "b", 2), ("b", "c", 0.5))
+
+
+def test_columns_that_may_be_weights_are_not_passed_over(file):
+    path = file("from,to,year,calls\na,b,1999,2\nb,c,2000,3\n")
+    with pytest.raises(InputError, match=r"'calls', 'year'.*--weight"):
+        edges_of(path)
+    assert edges_of(path, weight="calls") == pairs(("a", "b", 2), ("b", "c", 3))
+    assert edges_of(path, unweighted=True) == pairs("ab", "bc")
+
+
+def test_every_format_gives_the_same_graph(tmp_path):
+    graph = nx.Graph(nx.karate_club_graph().edges(data=True))
+    expected = pairs(*((str(u), str(v), w) for u, v, w in graph.edges(data="weight")))
+    matrix = nx.to_scipy_sparse_array(graph, range(34))
+    array = np.array(list(graph.edges(data="weight")))
+    nx.write_gml(graph, tmp_path / "g.gml.gz")
+    nx.write_graphml(graph, tmp_path / "g.graphml")
+    nx.write_pajek(graph, tmp_path / "g.net")
+    sparse.save_npz(tmp_path / "g.npz", matrix)
+    objects = [graph, matrix, sparse.triu(matrix), matrix.toarray(), array, array.astype(float)]
+    objects += [array.tolist(), pd.DataFrame(array), igraph.Graph.TupleList(array, weights=True)]
+    for source in [*objects, *tmp_path.iterdir()]:
+        assert edges_of(source) == expected
+    io.mmwrite(tmp_path / "g.mtx", matrix, symmetry="symmetric")
+    from_one = {frozenset(str(int(name) + 1) for name in pair): w for pair, w in expected.items()}
+    assert edges_of(tmp_path / "g.mtx") == from_one
+
+
+def test_a_gml_node_without_a_label_goes_by_its_id(file):
+    text = 'graph [ node [ id 7 label "&#197;se" ] node [ id 9 ] edge [ source 7 target 9 ] ]'
+    assert edges_of(file(text, "g.gml")) == pairs(("Åse", "9"))
+
+
+@given(st.lists(st.tuples(st.integers(0, 7), st.integers(0, 7)), min_size=1, max_size=40))
+def test_merging_agrees_with_networkx(edges):
+    expected = nx.Graph(edge for edge in edges if edge[0] != edge[1])
+    merged = merge(Listing(list(range(8)), *np.array(edges).T))
+    assert merged.counts["self_loops"] == sum(u == v for u, v in edges)
+    assert sum(merged.counts.values()) + expected.number_of_edges() == len(edges)
+    graph, positions = renumber(merged, 8)
+    sent = zip(np.repeat(positions, graph.counts), positions[graph.later], strict=True)
+    assert nx.utils.graphs_equal(nx.Graph(sent), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("g.txt", "", "empty"),
+        ("g.txt", "# nothing\n\n", "empty"),
+        ("g.csv", "source,target\n", "empty"),
+        ("g.txt", "1 1\n2 2\n", "empty"),
+        ("g.txt", "# c\n1 2\n2 3\n\n4\n3 1\n", r"line 5 \('4'\)"),
+        ("g.txt", "1 2\n2 3\n3 4 5\n3 1\n", "line 3.*expected 2 fields, found 3"),
+        ("g.csv", "1,2\n2,\n3,1\n", "line 2.*lacks"),
+        ("g.csv", '1,2\n2,"3\n3,1\n', "line 2.*quote"),
+        ("g.csv", "from,to,weight\n1,2,1\n2,3,-1\n", "line 3.*negative"),
+        ("g.txt", "1 2 1\n2 3 heavy\n3 1 1\n", "line 2.*not a number"),
+        ("g.csv", "0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "adjacency matrix"),
+        ("g.txt", b"\xff\xfe1\x00 \x002\x00", "UTF-8"),
+        ("g.txt.gz", gzip.compress(b"1 2\n" * 99)[:-9], "gzip"),
+        ("g.gml", "graph [\nnode [ id 1 ]\nedge [ source 1 target 2 ] ]", "line 3"),
+        ("g.graphml", "<graphml><graph>", "GraphML"),
+        ("g.net", "*Vertices 99999999999\n", "past the limit"),
+        ("g.npz", "PK", "save_npz"),
+        ("g.mtx", "%%MatrixMarket matrix coordinate real general\n2 3 1\n1 2 1\n", "not square"),
+        ("g.mtx", "%%MatrixMarket matrix coordinate real general\n2 2 1\n1 x 1\n", "Line 3"),
+        ("g.mtx", "%%MatrixMarket matrix coordinate real general\n9 9 9999999999\n", "limit"),
+    ],
+)
+def test_bad_files_name_their_fault(file, name, content, message):
+    with pytest.raises(InputError, match=message):
+        communities(file(content, name))
+
+
+@pytest.mark.parametrize(
+    ("graph", "options", "message"),
+    [
+        (nx.empty_graph(5), {}, "empty"),
+        ([], {}, "empty"),
+        (nx.path_graph(4), {"k": 5}, "above the number of nodes"),
+        (nx.path_graph(4), {"k": 0}, "-k is 0"),
+        (nx.path_graph(4), {"k": 3, "method": "sign"}, "two communities"),
+        (nx.path_graph(4), {"weight": "calls"}, "no column or attribute"),
+        (sparse.csr_array(np.ones((4, 5))), {}, "not square"),
+        (np.ones((4, 5)), {}, "not square"),
+        (sparse.csr_array([[0, -1], [-1, 0]]), {}, "negative"),
+        (sparse.csr_array([[0, np.nan], [1, 0]]), {}, "missing"),
+        (sparse.coo_array((10**9, 10**9)), {}, "past the limit"),
+        (np.array([[0.5, 1], [1, 2], [2, 3]]), {}, "not whole"),
+        (1 - np.eye(3), {}, "edges or an adjacency matrix"),
+        (7, {}, "not a graph"),
+        ("no-such-file.csv", {}, "missing"),
+    ],
+)
+def test_bad_graphs_name_their_fault(graph, options, message):
+    with pytest.raises(InputError, match=message):
+        communities(graph, **options)

@@ -1,0 +1,44 @@
+import igraph
+import numpy as np
+import pytest
+from sklearn.metrics import adjusted_mutual_info_score as ami
+
+from fedpca.graphs.detection import communities
+from support.graphs import errors
+from support.oracles import shared
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*entit(y|ies)")
+
+
+@pytest.mark.parametrize("k", [2, None])
+def test_political_blogs(k):
+    path = shared("graphs/polblogs/polblogs.gml")
+    blogs, result = igraph.Graph.Read_GML(str(path)), communities(path, k)
+    largest = max(blogs.connected_components("weak"), key=len)
+    assert result.k == 2
+    assert errors(result.labels[largest], np.array(blogs.vs["value"])[largest]) <= 62
+    assert (len(result.nodes), result.nodes[0]) == (1490, "100monkeystyping.com")
+    assert (result.isolated.sum(), len(result.edges)) == (266, 16_715)
+
+
+def test_football():
+    path = shared("graphs/football/football.gml")
+    truth = igraph.Graph.Read_GML(str(path)).vs["value"]
+    assert round(ami(truth, communities(path, 12).labels), 2) >= 0.90
+    assert ami(truth, communities(path).labels) >= 0.85
+
+
+@pytest.mark.parametrize("k", [42, None])
+def test_email(k):
+    result = communities(shared("graphs/email/email-Eu-core.txt"), k)
+    truth = dict(np.loadtxt(shared("graphs/email/email-Eu-core-department-labels.txt"), str))
+    assert ami([truth[node] for node in result.nodes], result.labels) >= 0.62
+
+
+@pytest.mark.parametrize("k", [2, None])
+@pytest.mark.parametrize(("name", "first"), [("karate.edges", 0), ("zachary.net", 1)])
+def test_karate(name, first, k):
+    result = communities(shared(f"graphs/karate/{name}"), k)
+    truth = np.loadtxt(shared("graphs/karate/karate.clusters"), int)[:, 1]
+    assert result.nodes == [str(first + member) for member in range(34)]
+    assert errors(result.labels, truth == truth[0]) <= 1
