@@ -4,7 +4,7 @@ The graph has mean degree 30 and K equal blocks, at three times the Kesten–Sti
 method is exact. Nodes are in random order. Through the API both sides get a SciPy matrix, and the
 faster of two calls in one process counts. Ours includes starting the embedded service and the
 transport. Through the CLI both read an edge list and write the labels. The peer embeds in K − 1
-dimensions and runs k-means once, which are its fastest settings. At the tenfold size it is left out.
+dimensions and runs k-means once, which are its fastest settings. It is left out at tenfold.
 """
 
 import sys

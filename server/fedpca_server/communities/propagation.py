@@ -167,11 +167,26 @@ class _Propagation:
         pairs, work, cavities, factors = room[:k], room[k], room[k + 1 :], room[k + 1 + most :]
         if self._exact:
             factors = self._new_factors[network.offsets[start] - network.offsets[first] :]
-        rows = network.offsets, network.neighbours, network.weights, self._reverse
-        state = network.strengths, self._beliefs, self._factors
-        model = self._affinity, self._constants, prior, self._stride
-        out = self._new_beliefs[start - first :], factors, cavities, work, pairs
-        evidence = messages.update(*rows, *state, *model, *out, start, stop)
+        evidence = messages.update(
+            offsets=network.offsets,
+            neighbours=network.neighbours,
+            weights=network.weights,
+            reverse=self._reverse,
+            strengths=network.strengths,
+            beliefs=self._beliefs,
+            factors=self._factors,
+            affinity=self._affinity,
+            constants=self._constants,
+            prior=prior,
+            stride=self._stride,
+            new_beliefs=self._new_beliefs[start - first :],
+            new_factors=factors,
+            cavities=cavities,
+            work=work,
+            pairs=pairs,
+            start=start,
+            stop=stop,
+        )
         return pairs, evidence
 
     def sweep(self) -> float:
