@@ -1,0 +1,95 @@
+"""What the report adds to a run.
+
+The CLI rows time `simulate` on three CSV files, beside the same command with --no-report. The API
+rows time the report alone, imports included, on a finished study with ID and label columns, beside
+matplotlib saving only the score plot as a PNG file. The last rows time scores.csv beside pandas.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.harness import Row, cached, call, command, timed
+
+K = 10
+ROWS = {"small": 3_000, "usual": 100_000, "tenfold": 1_000_000}
+FEATURES = 20
+
+
+def _rows(n: int) -> np.ndarray:
+    return np.random.default_rng(0).normal(size=(n, FEATURES)) * np.arange(1, FEATURES + 1)
+
+
+def _labels(n: int) -> Any:
+    import polars as pl
+
+    number = pl.int_range(n)
+    return pl.select(id=pl.format("p{}", number), ward=pl.format("ward {}", number % 7))
+
+
+def _write_sites(folder: Path, n: int) -> None:
+    import polars as pl
+
+    table = _labels(n).hstack(pl.from_numpy(_rows(n)))
+    for site, part in zip("abc", table.iter_slices(-(-n // 3)), strict=True):
+        part.write_csv(folder / f"{site}.csv", float_precision=4)
+
+
+def report(n: int) -> int:
+    import fedpca
+
+    study = fedpca.simulate(np.array_split(_rows(n), 3), k=K)
+    sites = {name: replace(r, labels=_labels(len(r.scores))) for name, r in study.sites.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        with timed():
+            from fedpca.report.study import write_report
+
+            write_report(Path(folder), study.model, study.summary, sites, "ward")
+        return Path(folder, "report.html").stat().st_size
+
+
+def matplotlib(n: int) -> None:
+    scores = _rows(n)
+    with tempfile.TemporaryDirectory() as folder, timed():
+        from matplotlib.figure import Figure
+
+        figure = Figure()
+        axes = figure.subplots()
+        for ward in range(7):
+            axes.plot(*scores[ward::7, :2].T, ".", markersize=2)
+        figure.savefig(Path(folder, "scores.png"))
+
+
+def scores(n: int) -> None:
+    from fedpca.results.files import write_scores
+
+    values, labels = _rows(n)[:, :K].copy(), _labels(n)
+    with tempfile.TemporaryDirectory() as folder, timed():
+        write_scores(Path(folder, "scores.csv"), values, labels)
+
+
+def pandas(n: int) -> None:
+    import pandas as pd
+
+    table = pd.DataFrame(_labels(n).to_dict(as_series=False)).join(pd.DataFrame(_rows(n)[:, :K]))
+    with tempfile.TemporaryDirectory() as folder, timed():
+        table.to_csv(Path(folder, "scores.csv"), index=False)
+
+
+def run(size: str) -> Iterator[Row]:
+    n = ROWS[size]
+    folder = cached(f"report-{n}", lambda folder: _write_sites(folder, n))
+    with tempfile.TemporaryDirectory() as out:
+        simulate = ["fedpca", "simulate", *sorted(folder.glob("*.csv")), "--out", out, "--overwrite"]
+        bare = command(*simulate, "--no-report", repeats=3)
+        whole = command(*simulate, "--color-by", "ward", repeats=3)
+    added = f"adds {whole.seconds - bare.seconds:.2f} s"
+    yield Row(f"{n:,} × {FEATURES}, whole run", "CLI", whole, "--no-report", bare, added)
+    mine = call(report, n)
+    page = f"a page of {mine.value / 1e6:.1f} MB"
+    yield Row(f"{n:,} rows, report", "API", mine, "matplotlib, one plot", call(matplotlib, n), page)
+    yield Row(f"{n:,} rows, scores.csv", "API", call(scores, n), "pandas", call(pandas, n))
