@@ -84,7 +84,14 @@ def run(size: str) -> Iterator[Row]:
     n = ROWS[size]
     folder = cached(f"report-{n}", lambda folder: _write_sites(folder, n))
     with tempfile.TemporaryDirectory() as out:
-        simulate = ["fedpca", "simulate", *sorted(folder.glob("*.csv")), "--out", out, "--overwrite"]
+        simulate = [
+            "fedpca",
+            "simulate",
+            *sorted(folder.glob("*.csv")),
+            "--out",
+            out,
+            "--overwrite",
+        ]
         bare = command(*simulate, "--no-report", repeats=3)
         whole = command(*simulate, "--color-by", "ward", repeats=3)
     added = f"adds {whole.seconds - bare.seconds:.2f} s"

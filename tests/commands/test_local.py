@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -94,6 +95,12 @@ def test_the_demo_shows_where_one_shot_holds_and_where_the_default_is_needed(tmp
     assert mixed < 0.05 < regional
     assert default < 0.05
     assert (tmp_path / "fedpca-demo/sites/north/scores.csv").exists()
+    assert "Where the people live" in (tmp_path / "fedpca-demo/figures/map.svg").read_text("utf-8")
+    readme = (Path(__file__).parents[2] / "README.md").read_text("utf-8")
+    assert all(f"| {distance} |" in readme for distance in distances[:2])
+    north = pd.read_csv("fedpca-demo/sites/north/scores.csv")
+    east = pd.read_csv("fedpca-demo/sites/east/scores.csv")
+    assert min(north["PC2"].mean(), east["PC1"].mean()) > 1, "the plot is the right way up"
 
 
 @pytest.mark.parametrize("module", ["fedpca.cli.app", "fedpca_server.cli"])

@@ -129,6 +129,7 @@ def test_many_rows_are_thinned_but_outliers_and_small_groups_stay(result, tmp_pa
     assert len(drawn) == MOST_POINTS
     assert {7, 8, *range(count - 30, count), *scores.argmax(axis=0)} <= drawn
     assert "Of 300,000 points, 20,000 are drawn" in words(tmp_path / "out")
+    assert texts(tmp_path / "out", "scores")[-1].startswith("20,000 of 300,000 points")
     assert (tmp_path / "out/report.html").stat().st_size < 4e6
 
 

@@ -6,13 +6,13 @@ from typing import Annotated, Any
 
 import typer
 
-from fedpca.cli.options import Json, OutFolder, Overwrite, take_options, with_options
+from fedpca.cli.options import OutFolder, Overwrite, take_options, with_options
 from fedpca.cli.terminal import TerminalProgress, print_report_link, print_summary
 from fedpca.protocol.limits import SiteLimits
 from fedpca.report.account import size_text
 from fedpca.results.options import SaveOptions
 from fedpca.sources import ReadOptions
-from fedpca_common.commands import print_table
+from fedpca_common.commands import AsJson, print_table
 from fedpca_common.errors import InputError
 from fedpca_common.options import split_options
 from fedpca_common.plan import StudyOptions
@@ -62,7 +62,7 @@ def demo(
 def simulate(
     data: Annotated[list[Path], typer.Argument(help="One file for each site.")],
     out: OutFolder,
-    as_json: Json = False,
+    as_json: AsJson = False,
     **options: Any,
 ) -> None:
     """Run a whole study on this machine, with the real protocol.

@@ -20,7 +20,6 @@ StudyName = Annotated[str, typer.Argument(help="The study's name.")]
 OutFolder = Annotated[Path, typer.Option("--out", help="The folder for the result.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Agree without being asked.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON, for a script.")]
 
 
 def home_flag(home: Path) -> list[object]:

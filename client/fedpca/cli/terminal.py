@@ -1,6 +1,5 @@
 """What the terminal shows: progress, the question of consent, and the closing summary."""
 
-import json
 import sys
 import time
 from datetime import timedelta
@@ -11,6 +10,7 @@ from fedpca.progress import Progress
 from fedpca.report import account
 from fedpca.report.account import Summary
 from fedpca.report.account import size_text as size_text
+from fedpca_common.commands import print_json
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -35,7 +35,7 @@ class _StatusLine:
             get_renderable=self._render,
             refresh_per_second=8,
             transient=True,
-            redirect_stdout=sys.stdout.isatty(),
+            redirect_stdout=sys.stdout.isatty() and sys.stdout is sys.__stdout__,
         )
         self.live.start()
 
@@ -106,8 +106,7 @@ def print_summary(summary: Summary, out: Path, *, as_json: bool = False) -> None
     """What the result is, what it cost, and where it is. The JSON is that of summary.json."""
     end_progress()
     if as_json:
-        print(json.dumps(summary, indent=2))
-        return
+        return print_json(summary)
     print(account.verdict(summary))
     if ratios := summary["explained_variance_ratio"]:
         shares = ", ".join(f"PC{n} {ratio:.2%}" for n, ratio in enumerate(ratios[:3], 1))

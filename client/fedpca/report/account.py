@@ -1,6 +1,7 @@
 """A study's summary in plain words, for the report and the terminal."""
 
 from collections.abc import Iterator, Mapping
+from decimal import ROUND_UP, Context
 from typing import Any
 
 from fedpca_common.errors import some_of
@@ -55,7 +56,8 @@ def verdict(summary: Summary) -> str:
     if summary["centering"] != "pooled":
         target += " with each site centred on its own mean"
     if (bound := summary["proven_sin_theta"]) is not None:
-        return f"{what}, proven to lie within sin θ ≤ {bound:.2g} of {target} (0 is the same)."
+        bound = float(Context(2, ROUND_UP).create_decimal(bound))
+        return f"{what}, proven to lie within sin θ ≤ {bound:g} of {target} (0 is the same)."
     if residuals := summary["residuals"]:
         return f"{what}, equal to {target} up to a relative residual of {residuals[-1]:.1e}."
     return f"{what}, equal to {target} up to rounding."

@@ -131,10 +131,11 @@ def _embedding(page: Page, result: "Communities") -> None:
             Coloring.of("community", communities, list(map(str, range(result.k)))),
             Coloring.of("confidence", [f"{p:.2f}" for p in result.confidence[rows].tolist()]),
         ],
+        len(result.nodes),
         (1, 2) if values.shape[1] > 2 else (0, 1),
     )
     caption = "Each point is a node. The first eigenvector mostly follows the node's degree. "
-    page.explorer("Embedding", "embedding", caption, scatter, len(result.nodes))
+    page.explorer("Embedding", "embedding", caption, scatter)
 
 
 def _spectrum(page: Page, result: "Communities") -> None:

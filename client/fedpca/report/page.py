@@ -52,12 +52,12 @@ class Page:
         parts = (worded("h2", title), worded("p", caption, class_="caption"), *content)
         self._sections.append(tag("section", *parts, class_="wide" if wide else None))
 
-    def explorer(self, title: str, name: str, caption: str, scatter: Scatter, total: int) -> None:
-        """The section with the page's one scatter plot, which stands for `total` points."""
-        if len(scatter.ids) < total:
+    def explorer(self, title: str, name: str, caption: str, scatter: Scatter) -> None:
+        """The section with the page's one scatter plot."""
+        if len(scatter.ids) < scatter.total:
             caption += (
-                f"Of {total:,} points, {len(scatter.ids):,} are drawn: crowded places are thinned "
-                "most, so that outliers and small groups show. "
+                f"Of {scatter.total:,} points, {len(scatter.ids):,} are drawn: crowded places "
+                "are thinned most, so that outliers and small groups show. "
             )
         caption += "Hover over a point to name it."
         if scatter.colorings[0].name:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedpca.report.axes import Axis, Frame
 from fedpca.report.colors import Coloring
-from fedpca.report.markup import svg, tag, worded
+from fedpca.report.markup import FAINT, label, svg, tag, worded
 from fedpca_common.arrays import Array
 
 _FRAME = Frame(80, 14, 680, 480)
@@ -47,7 +47,7 @@ def side_by_side(panels: Sequence[Panel], coloring: Coloring) -> str:
     """Several views of the same points."""
     parts = []
     for number, panel in enumerate(panels):
-        frame = Frame(56 + 334 * number, 32, 266, 230)
+        frame = Frame(60 + 334 * number, 32, 266, 230)
         xs, ys = panel.values.T
         across, up = Axis.around(panel.across, xs), Axis.around(panel.up, ys)
         marks = _points(frame, frame.x(across, xs), frame.y(up, ys), coloring)
@@ -61,7 +61,7 @@ def side_by_side(panels: Sequence[Panel], coloring: Coloring) -> str:
 class Scatter:
     """`values` has a row for each of `ids`, and a column for each of `names` and `titles`.
 
-    It opens on the columns `first`, in the first of the `colorings`.
+    The rows stand for `total` points. It opens on the columns `first`, in the first colouring.
     """
 
     values: Array
@@ -69,6 +69,7 @@ class Scatter:
     titles: Sequence[str]
     ids: Sequence[str]
     colorings: Sequence[Coloring]
+    total: int
     first: tuple[int, int] = (0, 1)
 
     def _axis(self, column: int) -> Axis:
@@ -88,7 +89,15 @@ class Scatter:
             tag("g", _FRAME.y_axis(up), class_="up"),
             _points(_FRAME, _FRAME.x(across, xs), _FRAME.y(up, ys), self.colorings[0]),
             tag("g", self._legend(self.colorings[0]), class_="legend"),
+            self._footnote(),
         )
+
+    def _footnote(self) -> str:
+        """It goes wherever the figure goes."""
+        if len(self.ids) == self.total:
+            return ""
+        text = f"{len(self.ids):,} of {self.total:,} points, thinned where crowded"
+        return label(_FRAME.right, _FRAME.bottom + 35, text, "end", font_size=11, fill=FAINT)
 
     def controls(self) -> str:
         """The menus, and the data behind them."""

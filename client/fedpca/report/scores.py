@@ -57,7 +57,7 @@ def score_plot(
         values = np.column_stack([values, rows + 1])
         names, titles = [*names, "row"], [*titles, "Row"]
     colorings.append(Coloring.plain(len(rows)))
-    return Scatter(values, names, titles, _ids(shown, own_rows), colorings)
+    return Scatter(values, names, titles, _ids(shown, own_rows), colorings, int(sizes.sum()))
 
 
 def _stacked_labels(results: Sequence["Result"]) -> Labels:
@@ -86,7 +86,7 @@ def _find(wanted: str | None, columns: list[str], several_sites: bool) -> str | 
     if found is None and not (several_sites and feature_key(wanted) == "site"):
         _log.warning(
             "--color-by %r names no label column, so the report has its usual colours. %s "
-            "A column of numbers is a label only if --exclude names it.",
+            "A column of numbers is a label only if --id names it.",
             wanted,
             f"The labels are {some_of(columns, 10)}." if columns else "The data has no labels.",
         )

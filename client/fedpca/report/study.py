@@ -43,8 +43,7 @@ def write_report(
     caption = "Each point is a row. "
     if summary["centering"] != "pooled":
         caption += "Each site is centred on its own mean, so differences between sites are gone. "
-    total = sum(len(result.scores) for result in sites.values())
-    page.explorer("Scores", "scores", caption, score_plot(sites, ratios, color_by), total)
+    page.explorer("Scores", "scores", caption, score_plot(sites, ratios, color_by))
     _variance(page, summary, sites)
     _agreement(page, summary)
     _convergence(page, summary)

@@ -24,10 +24,13 @@ def rows_to_draw(parts: list[Array], group_sizes: Array | None = None) -> Array:
         return rng.permutation(count)
     rarity = np.zeros(count, np.float32)
     for pair, cells in enumerate(_cells(parts, count)):
-        weight = 1 if pair else 4
-        rarity += (weight / np.maximum(np.bincount(cells), 1)).astype(np.float32)[cells]
+        crowds = np.maximum(np.bincount(cells), 1).astype(np.float32)
+        # The first term keeps the shape of a cloud, and the second keeps its lone rows.
+        rarity += ((1 if pair else 4) * (crowds**-0.5 + 30 / crowds**2))[cells]
     if group_sizes is not None:
-        rarity += np.float32(100) / np.maximum(group_sizes, 100, dtype=np.float32)
+        shares = np.reciprocal(group_sizes, dtype=np.float32)
+        # The shares add up to the number of groups. Together they get a part of the points.
+        rarity += shares * (0.2 * rarity.sum() / shares.sum())
     turn = rng.random(count, np.float32) / rarity
     return rng.permutation(np.argpartition(turn, MOST_POINTS)[:MOST_POINTS])
 
