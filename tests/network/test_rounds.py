@@ -8,23 +8,11 @@ from fedpca import InputError, RefusedError, StudyFailedError
 from fedpca.progress import Progress
 from fedpca.site.connection import Connection
 from fedpca_common.parcel import Parcel
+from support.interrupting import Interrupted, StopAt
 from support.oracles import projection_average, sin_theta, spiked, svd_pca
 
 PARTS = spiked(np.random.default_rng(0), [60, 70, 80], 300)
 POOLED = svd_pca(np.vstack(PARTS), 3)[0]
-
-
-class Interrupted(Exception):
-    pass
-
-
-class StopAt(Progress):
-    def __init__(self, number):
-        self.number = number
-
-    def answering(self, round_number, kind, residual):
-        if round_number == self.number:
-            raise Interrupted
 
 
 def basis(columns, rows=60):

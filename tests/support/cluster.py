@@ -12,7 +12,8 @@ from pathlib import Path
 
 from fedpca import Site
 from fedpca.embedded import _event_loop
-from fedpca_server.daemon import serving
+from fedpca_common.wire import join_address
+from fedpca_server.daemon import Upkeep, serving
 from fedpca_server.engine import Engine
 from fedpca_server.state import State, initialize
 
@@ -49,8 +50,8 @@ class Cluster:
 
     @classmethod
     @contextmanager
-    def running(cls, folder, sites="abc", algorithm=None):
-        initialize(folder / "state", ["127.0.0.1"], 1)
+    def running(cls, folder, sites="abc", algorithm=None, host="127.0.0.1"):
+        initialize(folder / "state", [host], 1)
         with State(folder / "state") as state:
             cluster = cls(folder, state)
             cluster.start(algorithm)
@@ -61,10 +62,15 @@ class Cluster:
             finally:
                 cluster.stop()
 
-    def start(self, algorithm=None):
+    def start(self, algorithm=None, **upkeep):
         engine = Engine(self.state.store, algorithm) if algorithm else None
         start = self._stack.enter_async_context(
-            serving(self.state, f"127.0.0.1:{self._port}", engine)
+            serving(
+                self.state,
+                join_address(self.state.settings.hosts[0], self._port),
+                engine,
+                Upkeep(**upkeep),
+            )
         )
         self._port = asyncio.run_coroutine_threadsafe(start, _event_loop()).result()
         self.state.settings = replace(self.state.settings, port=self._port)

@@ -28,6 +28,7 @@ from fedpca_proto.v1 import study_pb2 as pb
 METADATA = ((wire.PROTOCOL_KEY, wire.PROTOCOL_VERSION),)
 
 _CALL_SECONDS = 30
+_LONGEST_REDIAL_MS = 5_000
 
 # The longest message is a list of studies with long rosters.
 _MOST_MESSAGE_BYTES = 2**26
@@ -82,7 +83,7 @@ def open_channel(credentials: Credentials) -> grpc.Channel:
         ("grpc.enable_retries", 0),
         ("grpc.max_receive_message_length", _MOST_MESSAGE_BYTES),
         ("grpc.initial_reconnect_backoff_ms", 100),
-        ("grpc.max_reconnect_backoff_ms", 5_000),
+        ("grpc.max_reconnect_backoff_ms", _LONGEST_REDIAL_MS),
         ("grpc.use_local_subchannel_pool", 1),
         # Read streams on the calling thread, which saves a hand-over for each message.
         ("SingleThreadedUnaryStream", 1),

@@ -16,7 +16,9 @@ def _variable(name: str) -> str:
 def _is_exempt(host: str, port: int) -> bool:
     """Loopback, and whatever no_proxy lists: *, a domain, HOST:PORT, an address or a network."""
     for entry in ("localhost", "127.0.0.0/8", "::1", *_variable("no_proxy").lower().split(",")):
-        entry = entry.strip().removesuffix(f":{port}").strip("[]")
+        entry = entry.strip()
+        if entry.count(":") == 1 or "]" in entry:
+            entry = entry.removesuffix(f":{port}").strip("[]")
         try:
             if ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False):
                 return True

@@ -1,0 +1,1 @@
+"""Scripts that break a study on purpose, and check that it still ends rightly."""

@@ -1,0 +1,320 @@
+"""Kills the coordinator and the sites in mid-study, restarts them, and checks the outcome.
+
+    python -m benchmarks.faults.crashes --named        # each durable write of each kind of round
+    python -m benchmarks.faults.crashes --random 200   # SIGKILL at random moments
+
+Every party is a process of its own, forked from this one so that a restart is cheap. This one
+therefore never touches gRPC. The product has no crash switch: each child wraps its own
+`Database.transaction`. A study passes if its result equals that of an undisturbed one, no round
+is asked again once its answer was acknowledged, no mask covers two answers, and nothing is left.
+"""
+
+import os
+
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", GRPC_VERBOSITY="NONE")
+
+import argparse
+import json
+import random
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections import defaultdict
+from contextlib import closing, contextmanager
+from datetime import timedelta
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+
+import fedpca.simulation
+import fedpca_server.services.health  # noqa: F401 (loaded before the forks)
+from fedpca import Site
+from fedpca.site import connection, patience
+from fedpca.site.journal import Journal
+from fedpca.sources import ReadOptions, open_dataset
+from fedpca_common import database
+from fedpca_common.errors import InputError
+from fedpca_server.daemon import Upkeep, serve_until_signal
+from fedpca_server.state import State, initialize
+from fedpca_server.store import Store
+
+SITES = ("a", "b", "c")
+SECONDS_PER_STUDY = 120
+
+# Between them they have every kind of round. The number is that of the features.
+STUDIES = {
+    "auto": (300, {"method": "auto"}),
+    "exact": (300, {"method": "exact"}),
+    "narrow": (40, {"method": "exact"}),
+    "masked": (300, {"method": "one-shot", "encrypt": True}),
+    "readable": (300, {"method": "one-shot"}),
+}
+
+
+def make_parts(dim):
+    rng = np.random.default_rng(dim)
+    axes = np.linalg.qr(rng.standard_normal((dim, 2)))[0]
+    return [
+        (rng.standard_normal((n, 2)) * (60, 40)) @ axes.T + rng.standard_normal((n, dim))
+        for n in (200, 210, 220)
+    ]
+
+
+class Rig:
+    """One coordinator and three sites in `folder`. With `named`, each point kills once."""
+
+    def __init__(self, folder, named):
+        self.folder, self.named, self.children = folder, named, {}
+        (folder / "points").mkdir()
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        initialize(folder / "state", ["127.0.0.1"], self.port)
+        with State(folder / "state") as state:
+            for site in SITES:
+                state.invite(site, timedelta(hours=1)).save(folder / f"{site}.invite")
+
+    def start(self, role, work):
+        pid = os.fork()
+        if pid:
+            self.children[pid] = role, work
+            return
+        status = 1
+        try:
+            work()
+            status = 0
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(status)
+
+    def run(self, jobs, victim=lambda: False):
+        """Restart whoever is killed, until the jobs are done. `victim` says when to kill one."""
+        for role, work in jobs.items():
+            self.start(role, work)
+        left, limit = set(jobs), time.monotonic() + SECONDS_PER_STUDY
+        while left:
+            assert time.monotonic() < limit, f"{sorted(left)} did not finish"
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if not pid:
+                if chosen := victim():
+                    os.kill(chosen, signal.SIGKILL)
+                time.sleep(0.005)
+                continue
+            role, work = self.children.pop(pid)
+            if os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGKILL:
+                self.log("killed", role)
+                self.start(role, work)
+            else:
+                assert status == 0, f"{role} failed"
+                left.remove(role)
+
+    def close(self):
+        for pid in self.children:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+
+    def log(self, *event):
+        with (self.folder / "events").open("a") as file:
+            file.write(json.dumps(event) + "\n")
+
+    def events(self):
+        return [json.loads(line) for line in (self.folder / "events").read_text().splitlines()]
+
+    def arm(self, side, writes):
+        """Die before and after the commit of each method in `writes`, which names its round."""
+        current, original = threading.local(), database.Database.transaction
+
+        def reach(moment):
+            if self.named and (write := getattr(current, "write", None)):
+                try:
+                    (self.folder / "points" / f"{side} {write} {moment}").touch(exist_ok=False)
+                except FileExistsError:
+                    return
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        @contextmanager
+        def transaction(store):
+            with original(store):
+                yield
+                reach("before")
+            reach("after")
+
+        def labelled(method, kind_of):
+            def call(*arguments, **options):
+                current.write = f"{method.__name__} {kind_of(*arguments)}".strip()
+                try:
+                    return method(*arguments, **options)
+                finally:
+                    current.write = None
+
+            return call
+
+        database.Database.transaction = transaction
+        for (owner, name), kind_of in writes.items():
+            setattr(owner, name, labelled(getattr(owner, name), kind_of))
+
+    def coordinator(self):
+        def kind(store, study, number, *_):
+            return store.question(study, number)[0]
+
+        self.arm(
+            "coordinator",
+            {
+                (Store, "create"): lambda *_: "",
+                (Store, "ask"): lambda _store, _study, _number, kind, _question: kind,
+                (Store, "keep_answer"): kind,
+                (Store, "keep_total"): kind,
+                (Store, "finish"): lambda *_: "",
+            },
+        )
+        with State(self.folder / "state") as state:
+            serve_until_signal(state, f"127.0.0.1:{self.port}", Upkeep(), lambda _: None)
+
+    def _patiently(self, attempt):
+        return patience.patiently(attempt, time.time() + 60, fedpca.progress.Progress())
+
+    def enroll(self):
+        for site in SITES:
+            invite = self.folder / f"{site}.invite"
+            self._patiently(lambda i=invite, s=site: Site.enroll(i, self.folder / s))
+
+    def create(self, study, options):
+        def attempt():
+            try:
+                Site(self.folder / "a").create(study, SITES, k=2, **options)
+            except InputError as error:
+                # The reply to an earlier attempt was lost.
+                assert "taken" in error.cause
+
+        self._patiently(attempt)
+
+    def join(self, site, study, part):
+        self.arm(
+            "site",
+            {
+                (Journal, "begin"): lambda *_: "",
+                (Journal, "pin"): lambda *_: "",
+                (Journal, "record"): lambda _journal, _plan, question, *_: question.kind,
+                (Journal, "end"): lambda *_: "",
+            },
+        )
+        next_step, answer = connection.Connection.next_step, connection.Connection.answer
+
+        def watched_step(*arguments):
+            step = next_step(*arguments)
+            self.log("asked", study, site, getattr(step, "round", 0))
+            return step
+
+        def watched_answer(link, plan, number, parcel):
+            self.log("sent", study, site, number, parcel.header.digest.hex())
+            answer(link, plan, number, parcel)
+            self.log("acknowledged", study, site, number)
+
+        connection.Connection.next_step, connection.Connection.answer = watched_step, watched_answer
+        result = Site(self.folder / site).join(study, part, consent=True, wait=60)
+        np.save(self.folder / f"{study}-{site}.npy", result.components)
+
+    def undisturbed(self, kind):
+        dim, options = STUDIES[kind]
+        result = fedpca.simulation.simulate(make_parts(dim), k=2, **options)
+        np.save(self.folder / f"{kind}.npy", result.components)
+
+    def study(self, study, kind, victim=lambda: False):
+        dim, options = STUDIES[kind]
+        if not (self.folder / f"{kind}.npy").exists():
+            self.run({"undisturbed": lambda: self.undisturbed(kind)})
+        self.run({"create": lambda: self.create(study, options)})
+        parts = dict(zip(SITES, make_parts(dim), strict=True))
+        self.run({s: lambda s=s: self.join(s, study, parts[s]) for s in SITES}, victim)
+        expected = np.load(self.folder / f"{kind}.npy")
+        for site in SITES:
+            found = np.load(self.folder / f"{study}-{site}.npy")
+            np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
+        pooled = np.vstack(list(parts.values()))
+        axes = np.linalg.svd(pooled - pooled.mean(axis=0), full_matrices=False)[2][:2].T
+        assert np.linalg.norm(expected - axes @ (axes.T @ expected), 2) < 0.05
+
+    def audit(self):
+        """Check the record of all studies. A mask belongs to one study, site and round."""
+        acknowledged, digests = set(), defaultdict(set)
+        for what, *about in self.events():
+            key = tuple(about[:3])
+            assert what != "asked" or key not in acknowledged, f"the upload {key} was lost"
+            if what == "acknowledged":
+                acknowledged.add(key)
+            elif what == "sent":
+                digests[key].add(about[3])
+        assert all(len(sent) == 1 for sent in digests.values()), "one mask covered two answers"
+        for site in SITES:
+            for entry in Site(self.folder / site).audit():
+                assert digests.pop((entry.study, site, entry.round)) == {entry.digest}
+            assert not any((self.folder / site / "journal.parcels").iterdir())
+        assert not digests, "an answer left a site without an entry in its audit log"
+        with closing(State(self.folder / "state").database) as store:
+            assert {name for (name,) in store.query("SELECT name FROM parcels")} == {"result"}
+            files = {
+                file for (file,) in store.query("SELECT file FROM parcels WHERE file NOT NULL")
+            }
+            assert {path.name for path in store.folder.iterdir()} == files
+        return sum(event[0] == "killed" for event in self.events())
+
+
+def kill_at_random(rig, kills, seed):
+    """Each kill comes a random moment after some party has got on, so that it hits real work."""
+    rng, events = random.Random(seed), rig.folder / "events"
+    events.touch()
+    done, seen, due = 0, 0, None
+
+    def victim():
+        nonlocal done, seen, due
+        if due is None and done < kills and events.stat().st_size > seen + 150:
+            due = time.monotonic() + rng.uniform(0, 0.05)
+        if due is None or time.monotonic() < due:
+            return None
+        seen, due = events.stat().st_size, None
+        by_role = {role: pid for pid, (role, _) in rig.children.items()}
+        return by_role.get(rng.choice(("coordinator", "coordinator", *SITES)))
+
+    for number, kind in enumerate(cycle(STUDIES)):
+        rig.study(f"{kind}-{number}", kind, victim)
+        done = sum(event[0] == "killed" for event in rig.events())
+        if done >= kills:
+            return number + 1
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    choice = parser.add_mutually_exclusive_group(required=True)
+    choice.add_argument("--named", action="store_true")
+    choice.add_argument("--random", type=int, metavar="KILLS")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    # Small parcels must meet both ways of being stored, and pauses need not be polite.
+    database._INLINE_BYTES, patience._LONGEST_PAUSE_SECONDS = 4096, 0.1
+    connection._LONGEST_REDIAL_MS = 100
+    open_dataset(make_parts(40)[0], ReadOptions())
+    with (
+        tempfile.TemporaryDirectory() as name,
+        closing(Rig(Path(name), arguments.named)) as rig,
+    ):
+        rig.start("coordinator", rig.coordinator)
+        rig.run({"enroll": rig.enroll})
+        if arguments.named:
+            for kind in STUDIES:
+                rig.study(kind, kind)
+            studies = len(STUDIES)
+        else:
+            studies = kill_at_random(rig, arguments.random, arguments.seed)
+        points = sorted(path.name for path in Path(name, "points").iterdir())
+        json.dump({"studies": studies, "kills": rig.audit(), "points": points}, sys.stdout)
+        print()
+
+
+if __name__ == "__main__":
+    main()
