@@ -27,6 +27,7 @@ def ours(shape: tuple[int, int]) -> float:
     from fedpca import Site
     from fedpca.embedded import _event_loop
     from fedpca.protocol.methods import Methods
+    from fedpca.site import participant
     from fedpca_common import fixedpoint, rounds
     from fedpca_common.errors import StudyFailedError
     from fedpca_common.parcel import Spec
@@ -52,6 +53,8 @@ def ours(shape: tuple[int, int]) -> float:
             yield {rounds.PRODUCT: lambda asked: {"product": fixedpoint.encode(asked["block"])}}
 
     study.pooled, Methods.script = coordinator, site_script
+    # The question is far larger than the sites' token data would allow.
+    participant.size_check = lambda *_: lambda _: None
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         initialize(folder, ["127.0.0.1"], 1)

@@ -140,7 +140,7 @@ class Engine:
             )
         await asyncio.to_thread(self.store.fail, run.plan.uid, failure)
         # The cause may name features, so it goes to the members alone.
-        _log.warning("study failed", extra={**about, "reason": type(failure).__name__})
+        _log.info("study failed", extra={**about, "reason": type(failure).__name__})
 
     async def _drive(self, run: Run) -> None:
         loop, steps = asyncio.get_running_loop(), self._algorithm(run.plan)

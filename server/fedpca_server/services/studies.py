@@ -92,7 +92,7 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
             )
             if self._store.is_open(study):
                 await self._gate.to_the_end(self._engine.fail(study, error))
-                _log.warning("study cancelled", extra={"study": request.study, "site": site})
+                _log.info("study cancelled", extra={"study": request.study, "site": site})
             return pb.CancelStudyResponse(status=self._store.status(study).to_proto())
 
     # It writes to the context instead of yielding, so that a stalled reader can be timed out.
