@@ -17,7 +17,8 @@ _CONTENT = {
     "basis": "the site's own top directions (its basis) and its row count",
     "rows": "the row count",
     "counts": "the row count, and counts for each feature",
-    "totals": "each feature's sum and sum of squares",
+    "totals": "totals for each feature, which give its mean and variance",
+    "linkage": "the correlations of neighbouring variants",
     "vote": "whether the site objects to using its basis",
     "sketch": "a sketch of the site's own top directions (its basis)",
     "order": "the order of the directions in its basis",
@@ -26,9 +27,16 @@ _CONTENT = {
     "product": "products of the scatter matrix with the coordinator's vectors",
 }
 _REASONS = {
-    "rare": "non-zero in too few rows to hide them",
+    "rare": "too few rows differ from the rest to hide them",
     "constant": "the same in all rows",
-    "not_shared": "not in the study's list of features",
+    "not_shared": "not at every site",
+    "not_autosomal": "not on an autosome",
+    "monomorphic": "only one allele occurs",
+    "strand_ambiguous": "A/T or C/G, where the sites' strands differ",
+    "alleles_differ": "the sites' alleles differ",
+    "missing_calls": "too many missing calls",
+    "low_frequency": "minor-allele frequency below --maf",
+    "pruned": "in LD with a variant that was kept",
 }
 
 
@@ -102,5 +110,8 @@ def omissions(part: Summary) -> Iterator[str]:
                 f"({_REASONS.get(reason, reason.replace('_', ' '))})"
                 + (f": {some_of(dropped)}." if listed else ".")
             )
+    for change, how in (("swapped", "alleles swapped"), ("flipped", "strand flipped")):
+        if count := part.get(change):
+            yield f"{counted(count, 'variant')} had the {how}, to match the other sites."
     if cells := part.get("imputed_cells"):
         yield f"{counted(cells, 'missing cell')} filled with the feature's mean."

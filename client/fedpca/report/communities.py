@@ -38,7 +38,7 @@ def write_report(folder: Path, result: "Communities") -> None:
     page = Page("Communities", _verdict(result), summary.get("notes", ()), holds)
     page.section(
         "Adjacency matrix",
-        "Nodes are sorted by community, and the surest come first. Darker means more edges.",
+        "The nodes that have an edge, sorted by community. Darker means more edges.",
         page.figure("adjacency", _adjacency(result)),
         wide=False,
     )
@@ -79,18 +79,19 @@ def _square(about: str, title: str, widths: Array, named: Array, *content: str) 
 
 
 def _adjacency(result: "Communities") -> str:
-    count = len(result.nodes)
+    linked = np.flatnonzero(~result.isolated)
+    labels, count = result.labels[linked].astype(np.uint16), len(linked)
     side = min(count, _MOST_CELLS)
-    cell = np.empty(count, np.int32)
-    cell[result.order] = np.arange(count) * side // count
+    cell = np.empty(len(result.nodes), np.int32)
+    cell[linked[np.argsort(labels, kind="stable")]] = np.arange(count) * side // count
     ends = cell[result.edges[:: 1 + len(result.edges) // _MOST_EDGES]]
     edges = np.bincount(ends[:, 0] * side + ends[:, 1], minlength=side**2).reshape(side, side)
-    held = np.bincount(cell)
+    held = np.bincount(cell[linked])
     density = (edges + edges.T) / np.outer(held, held)
     full = np.quantile(density[density > 0], 0.98) if density.any() else 1
     shades = np.ceil(np.sqrt(np.minimum(density / full, 1)) * len(charts.SHADES))
 
-    widths = result.sizes * _SQUARE.width / count
+    widths = np.bincount(labels) * _SQUARE.width / count
     outlines = "".join(
         f"M{_SQUARE.left + at:.1f} {_SQUARE.top + at:.1f}h{width:.1f}v{width:.1f}h{-width:.1f}z"
         for at, width in zip(np.cumsum(widths) - widths, widths, strict=True)
@@ -155,7 +156,7 @@ def _spectrum(page: Page, result: "Communities") -> None:
 
 
 def _sizes(page: Page, result: "Communities") -> None:
-    sizes, most = result.sizes, 12
+    sizes, most = result.sizes, 10
     confidence = np.bincount(result.labels, result.confidence, result.k) / np.maximum(sizes, 1)
     rows = [
         (n, f"{sizes[n]:,}", f"{sizes[n] / sizes.sum():.1%}", f"{confidence[n]:.2f}")

@@ -136,16 +136,14 @@ def _uploads(page: Page, sites: Mapping[str, "Result"]) -> None:
 def _omissions(page: Page, summary: Summary, sites: Mapping[str, "Result"]) -> None:
     content = []
     if shared := list(account.omissions(summary)):
-        content += [worded("h3", "In the whole study"), bullets(shared)]
-    own = [
-        f"{name}: {sentence}" if len(sites) > 1 else sentence
-        for name, result in sites.items()
-        for sentence in account.omissions(result.summary["site"])
-    ]
-    if own:
-        content += [
-            worded("h3", "At each site" if len(sites) > 1 else "At this site"),
-            bullets(own),
-        ]
+        content.append(
+            tag("details", worded("summary", "In the whole study"), bullets(shared), open="")
+        )
+    for name, result in sites.items():
+        if own := list(account.omissions(result.summary["site"])):
+            heading = worded("summary", f"At {name}")
+            content.append(
+                tag("details", heading, bullets(own), open="" if len(sites) < 4 else None)
+            )
     caption = "summary.json has the details." if content else "Nothing was dropped or filled in."
     page.section("What was dropped or filled in", caption, *content)

@@ -48,6 +48,8 @@ class Simulation:
         model, summary = results[0].model, dict(results[0].summary)
         del summary["site"]
         summary["bytes_sent"] = sum(result.summary["bytes_sent"] for result in results)
+        notes = (note for result in results for note in result.summary["notes"])
+        summary["notes"] = list(dict.fromkeys(notes))
         if plan.method == "one-shot":
             summary["explained_variance"] = summary["explained_variance_ratio"] = None
         if plan.within_site:
