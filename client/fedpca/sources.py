@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from fedpca.genotypes.formats import genotype_file
 from fedpca.genotypes.options import GenotypeOptions
 from fedpca.tables.options import TableOptions
+from fedpca_common.errors import InputError
 
 if TYPE_CHECKING:
     from fedpca.dataset import Dataset
@@ -18,6 +20,18 @@ class ReadOptions(TableOptions, GenotypeOptions):
 def open_dataset(data: object, options: ReadOptions) -> "Dataset":
     """`data` is a path, an object in memory, or a dataset that is already open."""
     from fedpca.dataset import Dataset
+
+    if isinstance(data, Dataset):
+        return data
+    if path := genotype_file(data):
+        from fedpca.genotypes.cohort import Cohort
+
+        return Cohort(path, options)
+    if options.extract or options.keep:
+        raise InputError(
+            f"--{'extract' if options.extract else 'keep'} applies only to genotypes.",
+            "Leave it out, or pass a .bed, .pgen, VCF or BCF file.",
+        )
     from fedpca.tables.readers import open_table
 
-    return data if isinstance(data, Dataset) else open_table(data, options)
+    return open_table(data, options)

@@ -21,3 +21,10 @@ class GenotypeOptions(SharedOptions):
             metavar="FILE",
         ),
     ] = ()
+    uncorrected: Annotated[
+        bool,
+        Help(
+            "Genotypes, in a projection: do not correct for shrinkage and missing calls. "
+            "Use it for people who were in the study."
+        ),
+    ] = False

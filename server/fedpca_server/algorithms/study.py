@@ -1,6 +1,7 @@
 """A whole study: meet the sites, prepare their kind of data, run the method, state the result."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,13 +20,31 @@ _MOST_KEY_BYTES = 4096
 
 
 class DataKind(NamedTuple):
-    """`check` vets one site's first answer. `prepare` takes all of them to a shared operator."""
+    """`check` vets one site's first answer. `prepare` takes all of them to a shared operator.
+
+    `options` are the plan's fields that mean nothing to any other kind.
+    """
 
     check: Callable[[Plan, Arrays], object]
     prepare: Callable[[Asker, Reply], Steps[Prepared]]
+    options: tuple[str, ...]
 
 
-DATA_KINDS = {"table": DataKind(tables.check_catalog, tables.prepare)}
+def _genotypes() -> ModuleType:
+    """Imported on first use, since it loads polars."""
+    from fedpca_server.algorithms import genotypes
+
+    return genotypes
+
+
+DATA_KINDS = {
+    "table": DataKind(tables.check_catalog, tables.prepare, ("transform",)),
+    "genotypes": DataKind(
+        lambda plan, answer: _genotypes().check_variants(plan, answer),
+        lambda asker, hello: _genotypes().prepare(asker, hello),
+        ("match", "autosomes", "maf", "max_missing", "prune"),
+    ),
+}
 
 
 def run_study(plan: Plan) -> Steps[Arrays]:
@@ -70,7 +89,14 @@ def _shared_kind(plan: Plan, hello: Reply) -> str:
     if len(holders) > 1:
         kinds = "; ".join(f"{kind} at {some_of(sites)}" for kind, sites in holders.items())
         raise InputError(f"The sites hold different kinds of data: {kinds}.", "Agree on one.")
-    return next(iter(holders))
+    (shared,) = holders
+    for kind, other in DATA_KINDS.items():
+        if kind != shared and (flags := plan.changed(*other.options)):
+            raise InputError(
+                f"{flags[0]} applies to {kind} data, and the sites hold {shared} data.",
+                "Create the study without it.",
+            )
+    return shared
 
 
 def _summary(asker: Asker, prepared: Prepared, found: Found) -> dict[str, Any]:
