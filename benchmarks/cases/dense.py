@@ -1,4 +1,8 @@
-"""Local PCA of an array in memory, beside the faster of scikit-learn's default and ARPACK."""
+"""`fedpca.PCA` on an array in memory, beside the faster of scikit-learn's default and ARPACK.
+
+Each fit runs twice in a fresh process, and the faster counts, so neither side pays for imports.
+ARPACK is left out for narrow data, where it is far slower, and at the tenfold size.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,39 +13,44 @@ from benchmarks.harness import Row, call, timed
 from benchmarks.spectra import K, dense_input, distance
 
 INPUTS = {
-    "small": [(2_000, 500, "float64", "spiked"), (200, 10_000, "float32", "spiked")],
+    "small": [
+        (100_000, 100, "float64", "spiked"),
+        (2_000, 500, "float64", "spiked"),
+        (200, 10_000, "float32", "spiked"),
+    ],
     "usual": [
+        (1_000_000, 100, "float64", "spiked"),
         (20_000, 5_000, "float64", "spiked"),
+        (20_000, 5_000, "float32", "slow decay"),
+        (7_000, 7_000, "float32", "noise tail"),
         (2_000, 100_000, "float32", "spiked"),
     ],
-    "tenfold": [],
+    "tenfold": [(10_000_000, 100, "float32", "spiked"), (200_000, 5_000, "float32", "spiked")],
 }
 
 
-def ours(folder: Path) -> np.ndarray:
-    from fedpca.matrices.dense import dense_matrix
-    from fedpca.matrices.standardized import Standardized
+def fit(folder: Path, solver: str | None) -> np.ndarray:
+    if solver is None:
+        from fedpca import PCA
 
+        estimator = PCA(K)
+    else:
+        from sklearn.decomposition import PCA
+
+        estimator = PCA(K, svd_solver=solver, random_state=0)
     rows = np.load(folder / "pooled.npy")
-    with timed():
-        matrix, d = dense_matrix(rows), rows.shape[1]
-        centred = Standardized(matrix, np.arange(d), matrix.moments.mean, np.ones(d))
-        return centred.principal_axes(K).vectors
-
-
-def scikit_learn(folder: Path, solver: str) -> np.ndarray:
-    from sklearn.decomposition import PCA
-
-    rows = np.load(folder / "pooled.npy")
-    with timed():
-        return PCA(K, svd_solver=solver, random_state=0).fit(rows).components_.T
+    for _ in range(2):
+        with timed():
+            estimator.fit(rows)
+    return estimator.components_.T
 
 
 def run(size: str) -> Iterator[Row]:
     for n, d, dtype, spectrum in INPUTS[size]:
         folder = dense_input(n, d, dtype, spectrum)
-        mine = call(ours, folder)
-        peers = {solver: call(scikit_learn, folder, solver) for solver in ("auto", "arpack")}
+        mine = call(fit, folder, None, repeats=1)
+        solvers = ("auto", "arpack") if d > 100 and size != "tenfold" else ("auto",)
+        peers = {solver: call(fit, folder, solver, repeats=1) for solver in solvers}
         solver, peer = min(peers.items(), key=lambda item: item[1].seconds)
         yield Row(
             f"{n:,} × {d:,} {dtype}, {spectrum}",
