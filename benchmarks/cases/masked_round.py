@@ -17,7 +17,7 @@ from benchmarks.harness import Measure, Row, call, timed
 
 SHAPES = {"small": (1_000, 10), "usual": (200_000, 20), "tenfold": (2_000_000, 20)}
 SITES = ("a", "b", "c")
-ROUNDS = 5
+ROUNDS = 8
 
 
 def ours(shape: tuple[int, int]) -> float:

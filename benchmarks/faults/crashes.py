@@ -37,7 +37,7 @@ from fedpca import Site
 from fedpca.site import connection, patience
 from fedpca.site.journal import Journal
 from fedpca.sources import ReadOptions, open_dataset
-from fedpca_common import database
+from fedpca_common import database, drafts
 from fedpca_common.errors import InputError
 from fedpca_server.daemon import Upkeep, serve_until_signal
 from fedpca_server.state import State, initialize
@@ -296,7 +296,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     # Small parcels must meet both ways of being stored, and pauses need not be polite.
-    database._INLINE_BYTES, patience._LONGEST_PAUSE_SECONDS = 4096, 0.1
+    drafts.INLINE_BYTES, patience._LONGEST_PAUSE_SECONDS = 4096, 0.1
     connection._LONGEST_REDIAL_MS = 100
     open_dataset(make_parts(40)[0], ReadOptions())
     with (

@@ -6,26 +6,20 @@ name without its bytes. Every fault of the disk is raised as an OSError.
 """
 
 import errno
-import mmap
-import os
-import secrets
-import shutil
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fedpca_common.files import check_format, sync_folder
-from fedpca_common.parcel import Header, Parcel
-
-_INLINE_BYTES = 2**18
-
-# Large parcels leave this much of the disk free, so that a study can still be ended or deleted.
-_RESERVE_BYTES = 2**24
+from fedpca_common.arrays import Arrays
+from fedpca_common.drafts import Draft, mapped
+from fedpca_common.files import check_format
+from fedpca_common.parcel import Header, Parcel, body_of, layout_of
 
 _DISK_FAULTS = {
     sqlite3.SQLITE_FULL: errno.ENOSPC,
@@ -43,54 +37,6 @@ CREATE TABLE parcels (
     PRIMARY KEY (owner, name)
 );
 """
-
-
-class Draft:
-    """A parcel's body on its way into a database. It vanishes unless a transaction keeps it."""
-
-    def __init__(self, header: Header, folder: Path, durable: bool, prefix: str) -> None:
-        self.header = header
-        self.inline = bytearray()
-        self.path = None
-        self.kept = False
-        self._durable = durable
-        if header.length > _INLINE_BYTES:
-            if shutil.disk_usage(folder).free < header.length + _RESERVE_BYTES:
-                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
-            self.path = folder / (prefix + secrets.token_hex(16))
-        self._file = self.path.open("xb+") if self.path else None
-
-    def write(self, data: bytes | memoryview) -> None:
-        if self._file:
-            self._file.write(data)
-        else:
-            self.inline += data
-
-    def seal(self) -> Parcel:
-        """Finish writing. The parcel that this returns is read only where it is touched."""
-        if not (self._file and self.path):
-            return Parcel(self.header, np.frombuffer(self.inline, np.uint8))
-        self._file.flush()
-        if self._durable:
-            os.fsync(self._file.fileno())
-            sync_folder(self.path.parent)
-        return _mapped(self.header, self._file.fileno())
-
-    def __enter__(self) -> "Draft":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        try:
-            if self._file:
-                self._file.close()
-        finally:
-            if self.path and not self.kept:
-                self.path.unlink(missing_ok=True)
-
-
-def _mapped(header: Header, descriptor: int) -> Parcel:
-    body = mmap.mmap(descriptor, header.length, access=mmap.ACCESS_READ)
-    return Parcel(header, np.frombuffer(body, np.uint8))
 
 
 class Database:
@@ -204,9 +150,19 @@ class Database:
     @contextmanager
     def drafted(self, parcel: Parcel, prefix: str = "") -> Iterator[Draft]:
         with self.draft(parcel.header, prefix) as draft:
-            draft.write(parcel.body.data)
-            draft.seal()
+            draft.fill(parcel.body.data)
             yield draft
+
+    @contextmanager
+    def packed(self, arrays: Arrays) -> Iterator[tuple[Parcel, Draft]]:
+        """`Parcel.pack` and `drafted` in one, which hashes a large body while it is written."""
+        layout, body = layout_of(arrays), body_of(arrays)
+        with self.draft(Header(layout, body.size, b"")) as draft, ThreadPoolExecutor(1) as pool:
+            hashing = pool.submit(Parcel.of_body, layout, body) if draft.path else None
+            draft.fill(body.data)
+            parcel = hashing.result() if hashing else Parcel.of_body(layout, body)
+            draft.header = parcel.header
+            yield parcel, draft
 
     def keep(self, owner: str, name: str, draft: Draft) -> None:
         """Name a sealed draft. Call this inside a transaction."""
@@ -235,7 +191,7 @@ class Database:
                 if not file:
                     return Parcel(Header.from_bytes(header), np.frombuffer(body, np.uint8))
                 with (self.folder / file).open("rb") as stream:
-                    return _mapped(Header.from_bytes(header), stream.fileno())
+                    return mapped(Header.from_bytes(header), stream.fileno())
         return None
 
     def _named_files(self) -> set[str]:

@@ -106,6 +106,17 @@ def _views(layout: Layout, body: Array) -> dict[str, Array]:
     return views
 
 
+def body_of(arrays: Arrays) -> Array:
+    layout = layout_of(arrays)
+    length = _length(layout)
+    if [array.nbytes for array in arrays.values()] == [length]:
+        return np.ascontiguousarray(*arrays.values()).reshape(-1).view(np.uint8)
+    body = np.zeros(length, np.uint8)
+    for name, view in _views(layout, body).items():
+        view[...] = arrays[name]
+    return body
+
+
 @dataclass(frozen=True)
 class Parcel:
     """A header and its body, a flat array of bytes."""
@@ -116,14 +127,10 @@ class Parcel:
     @classmethod
     def pack(cls, arrays: Arrays) -> Self:
         """A lone array may be shared, not copied, so it must not change afterwards."""
-        layout = layout_of(arrays)
-        length = _length(layout)
-        if [array.nbytes for array in arrays.values()] == [length]:
-            body = np.ascontiguousarray(*arrays.values()).reshape(-1).view(np.uint8)
-        else:
-            body = np.zeros(length, np.uint8)
-            for name, view in _views(layout, body).items():
-                view[...] = arrays[name]
+        return cls.of_body(layout_of(arrays), body_of(arrays))
+
+    @classmethod
+    def of_body(cls, layout: Layout, body: Array) -> Self:
         return cls(Header(layout, body.size, hashlib.sha256(body.data).digest()), body)
 
     def arrays(self) -> dict[str, Array]:

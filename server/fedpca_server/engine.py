@@ -176,12 +176,11 @@ class Engine:
         try:
             round_ = steps.send(self._reply(plan, last)) if last else next(steps)
         except StopIteration as done:
-            self.store.finish(plan.uid, Parcel.pack(done.value))
+            self.store.finish(plan.uid, done.value)
             return None
         stored = self.store.question(plan.uid, number)
         if stored is None:
-            question = Parcel.pack(round_.question)
-            self.store.ask(plan.uid, number, round_.kind, question)
+            question = self.store.ask(plan.uid, number, round_.kind, round_.question)
             return OpenRound(number, round_, question, set(plan.sites))
         kind, question = stored
         if (kind, question.header.layout) != (round_.kind, layout_of(round_.question)):
@@ -202,6 +201,5 @@ class Engine:
             return Reply(closed.question.arrays(), {}, answer_of)
         total = self.store.total(plan.uid, number)
         if total is None:
-            total = Parcel.pack(sum_answers(map(answer_of, plan.sites)))
-            self.store.keep_total(plan.uid, number, total)
+            total = self.store.keep_total(plan.uid, number, sum_answers(map(answer_of, plan.sites)))
         return Reply(closed.question.arrays(), total.arrays(), answer_of)

@@ -10,7 +10,9 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from fedpca_common import limits
-from fedpca_common.database import Database, Draft
+from fedpca_common.arrays import Arrays
+from fedpca_common.database import Database
+from fedpca_common.drafts import Draft
 from fedpca_common.errors import (
     FedPCAError,
     InputError,
@@ -198,12 +200,13 @@ class Store:
     def is_open(self, study: str) -> bool:
         return self._database.read("SELECT state FROM studies WHERE uid = ?", study) == [("open",)]
 
-    def ask(self, study: str, number: int, kind: str, question: Parcel) -> None:
-        with self._database.drafted(question) as draft, self._database.transaction():
+    def ask(self, study: str, number: int, kind: str, arrays: Arrays) -> Parcel:
+        with self._database.packed(arrays) as (question, draft), self._database.transaction():
             if self.is_open(study):
                 self._database.query("INSERT INTO rounds VALUES (?, ?, ?)", study, number, kind)
                 self._database.query("UPDATE studies SET round = ? WHERE uid = ?", number, study)
                 self._database.keep(study, f"{number}/question", draft)
+        return question
 
     def answered(self, study: str, number: int) -> set[str]:
         statement = "SELECT site FROM answers WHERE study = ? AND round = ?"
@@ -237,17 +240,18 @@ class Store:
     def answer(self, study: str, number: int, site: str) -> Parcel:
         return self._parcel(study, f"{number}/answer/{site}")
 
-    def keep_total(self, study: str, number: int, total: Parcel) -> None:
-        with self._database.drafted(total) as draft, self._database.transaction():
+    def keep_total(self, study: str, number: int, arrays: Arrays) -> Parcel:
+        with self._database.packed(arrays) as (total, draft), self._database.transaction():
             if self.is_open(study):
                 self._database.keep(study, f"{number}/total", draft)
                 self._database.drop(study, f"{number}/answer/*")
+        return total
 
     def total(self, study: str, number: int) -> Parcel | None:
         return self._database.parcel(study, f"{number}/total")
 
-    def finish(self, study: str, result: Parcel) -> None:
-        with self._database.drafted(result) as draft, self._database.transaction():
+    def finish(self, study: str, result: Arrays) -> None:
+        with self._database.drafted(Parcel.pack(result)) as draft, self._database.transaction():
             if self._end(study, "done", None):
                 self._database.keep(study, "result", draft)
 

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from fedpca_common.certificates import Holder
-from fedpca_common.database import Draft
+from fedpca_common.drafts import Draft
 from fedpca_common.errors import InputError, ProtocolError
 from fedpca_common.limits import MAX_LISTING_BYTES
 from fedpca_common.parcel import CHUNK_BYTES, Header, Tally, describe

@@ -10,7 +10,7 @@ import grpc
 
 from fedpca.protocol.conversation import Question
 from fedpca.site.route import proxy_for
-from fedpca_common import certificates, wire
+from fedpca_common import certificates, framing, wire
 from fedpca_common.credentials import Credentials
 from fedpca_common.errors import (
     BrokenCallError,
@@ -98,6 +98,15 @@ class Connection:
         self._credentials = credentials
         self.channel = open_channel(credentials)
         self._studies = study_pb2_grpc.StudyServiceStub(self.channel)
+        service = pb.DESCRIPTOR.services_by_name["StudyService"].full_name
+        self._next_step = self.channel.unary_stream(
+            f"/{service}/NextStep",
+            framing.serialize,
+            framing.parser(pb.NextStepResponse.FromString, pb.NextStepResponse.CHUNK_FIELD_NUMBER),
+        )
+        self._answer = self.channel.stream_unary(
+            f"/{service}/Answer", framing.serialize, pb.AnswerResponse.FromString
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -211,7 +220,7 @@ class Connection:
         request = pb.NextStepRequest(study=name, uid=uid)
         while True:
             with self.calling():
-                stream = self._studies.NextStep(request, metadata=METADATA)
+                stream = self._next_step(request, metadata=METADATA)
                 try:
                     for response in stream:
                         if response.HasField("question"):
@@ -229,16 +238,15 @@ class Connection:
     def answer(self, study: str | Plan, round_number: int, parcel: Parcel) -> None:
         name, uid = _key(study)
 
-        def requests() -> Iterator[pb.AnswerRequest]:
+        def requests() -> Iterator[pb.AnswerRequest | bytes]:
             header = pb.AnswerHeader(
                 study=name, uid=uid, round=round_number, parcel=parcel.header.to_proto()
             )
             yield pb.AnswerRequest(header=header)
-            for chunk in parcel.chunks():
-                yield pb.AnswerRequest(chunk=chunk)
+            yield from framing.frames(parcel, pb.AnswerRequest.CHUNK_FIELD_NUMBER)
 
         with self.calling():
-            self._studies.Answer(requests(), metadata=METADATA)
+            self._answer(requests(), metadata=METADATA)
 
 
 def _assemble(

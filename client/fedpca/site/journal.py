@@ -160,7 +160,8 @@ class Journal:
             )
             database.drop(owner, "*/answer")
             database.keep(owner, f"{question.round}/answer", draft)
-            database.keep(owner, f"{question.round}/notices", notices)
+            if notices.header.layout:
+                database.keep(owner, f"{question.round}/notices", notices)
 
     def history(self, plan: Plan) -> Iterator[tuple[str, bytes, Arrays]]:
         """The kind, question digest and notices of each round so far."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from fedpca_common.certificates import Holder
 from fedpca_common.errors import InputError, ProtocolError, StudyFailedError, some_of
+from fedpca_common.framing import frames
 from fedpca_common.limits import MAX_DEADLINE_DAYS, MAX_LISTED_STUDIES
 from fedpca_common.parcel import Header, Parcel
 from fedpca_common.plan import Plan
@@ -129,10 +130,10 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
         transfers = self._gate.transfers
         async with transfers.turn(holder.name, parcel.header.length), transfers.paced() as pace:
             await context.write(first)
-            for chunk in parcel.chunks():
+            for frame in frames(parcel, pb.NextStepResponse.CHUNK_FIELD_NUMBER):
                 await self._gate.admit(holder)
-                await context.write(pb.NextStepResponse(chunk=chunk))
-                pace.count("out", len(chunk))
+                await context.write(frame)
+                pace.count("out", len(frame))
 
     async def Answer(
         self, request_iterator: AsyncIterator[pb.AnswerRequest], context: Context
