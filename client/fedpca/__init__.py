@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from fedpca.estimator import PCA
     from fedpca.graphs.detection import communities
     from fedpca.graphs.result import Communities
+    from fedpca.inspection import read
     from fedpca.results.model import Model, load
     from fedpca.results.result import Result
     from fedpca.results.simulation import Simulation
@@ -38,6 +39,7 @@ __all__ = [
     "UnreachableError",
     "communities",
     "load",
+    "read",
     "simulate",
 ]
 
@@ -50,6 +52,7 @@ _MODULES = {
     "Site": "site.site",
     "communities": "graphs.detection",
     "load": "results.model",
+    "read": "inspection",
     "simulate": "simulation",
 }
 

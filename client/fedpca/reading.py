@@ -1,14 +1,36 @@
 """The reading options that every kind of data shares."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
 
 from fedpca_common.errors import InputError
 from fedpca_common.options import Help
 
 _SIZE = re.compile(r"(\d+\.?\d*) *([KMGT])i?B?", re.IGNORECASE)
+
+
+def listed(names: Sequence[str]) -> tuple[str, ...]:
+    """One name is a list of one, not a list of letters."""
+    return (
+        tuple(map(str, names))
+        if isinstance(names, Iterable) and not isinstance(names, str)
+        else (str(names),)
+    )
+
+
+@contextmanager
+def needs_extra(extra: str, what: str) -> Iterator[None]:
+    """Around the import of an optional library."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{what} needs the library {error.name}, which is not installed.",
+            f"Install fedpca with its extra: fedpca[{extra}].",
+        ) from error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +46,13 @@ class SharedOptions:
         Sequence[str],
         Help("A table's column that is not a feature, or a file of variant IDs. Repeat for more."),
     ] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "exclude", listed(self.exclude))
+
+    def with_share(self, share: float) -> Self:
+        """These options for one of several readers, which divide the memory."""
+        return replace(self, memory=f"{max(self.memory_bytes * share / 1024, 1):.3f}K")
 
     @property
     def memory_bytes(self) -> int:

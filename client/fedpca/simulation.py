@@ -6,11 +6,15 @@ import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import ClassVar, Unpack
+
+import numpy as np
 
 from fedpca.dataset import Dataset
 from fedpca.embedded import embedded_coordinator
+from fedpca.keywords import SimulateKeywords
 from fedpca.progress import Progress
 from fedpca.protocol.limits import SiteLimits
 from fedpca.results.result import Result
@@ -19,24 +23,34 @@ from fedpca.site.connection import Connection
 from fedpca.site.journal import Journal
 from fedpca.site.participant import Participant
 from fedpca.sources import ReadOptions, open_dataset
+from fedpca.tables.readers import no_such_column
+from fedpca.tables.table import Table
 from fedpca_common.errors import InputError
 from fedpca_common.options import split_options
 from fedpca_common.plan import Plan, StudyOptions, check_name
 from fedpca_proto.v1.study_pb2 import CANCEL_REASON_COMPUTATION
 
 
+@dataclass(frozen=True, kw_only=True)
+class _ReadingForAll(ReadOptions):
+    """An option may name a column that only some of the sites have."""
+
+    strict: ClassVar[bool] = False
+
+
 def simulate(
     data: Sequence[object] | Mapping[str, object],
     *,
     progress: Progress | None = None,
-    **options: Any,
+    **options: Unpack[SimulateKeywords],
 ) -> Simulation:
     """Run a study with one site for each item of `data`, through a coordinator on loopback.
 
-    A site is named by its key, or its file's stem, or its position. `options` are those of
-    `StudyOptions`, `ReadOptions` and `SiteLimits`.
+    An item is an array, a sparse matrix, a data frame, AnnData, a Dask array, a path, or what
+    `read` returns. A site is named by its key, or its file's stem, or its position. `options` are
+    those of `fedpca simulate`. The sites divide `memory` among them.
     """
-    study, reading, limits = split_options(options, StudyOptions, ReadOptions, SiteLimits)
+    study, reading, limits = split_options(options, StudyOptions, _ReadingForAll, SiteLimits)
     progress = progress or Progress()
     sources = _name_sites(data)
     roster = _roster_names(list(sources))
@@ -44,9 +58,25 @@ def simulate(
     datasets = []
     for name, source in sources.items():
         progress.working(f"Reading {name}")
-        datasets.append(open_dataset(source, reading))
+        datasets.append(open_dataset(source, reading.with_share(1 / len(sources))))
+    tables = [dataset for dataset in datasets if isinstance(dataset, Table)]
+    if tables and (unknown := set.intersection(*(set(table.unmatched) for table in tables))):
+        raise no_such_column("The data", sorted(unknown))
     results = _run(plan, dict(zip(roster, datasets, strict=True)), limits, progress)
-    return Simulation.of(plan, dict(zip(sources, results, strict=True)))
+    simulation = Simulation.of(plan, dict(zip(sources, results, strict=True)))
+    if tables and plan.within_site:
+        return _scaled_by_observed(simulation, tables)
+    return simulation
+
+
+def _scaled_by_observed(simulation: Simulation, tables: list[Table]) -> Simulation:
+    """In the sites' average scaling, each counts for a feature by the values that it has of it."""
+    models = [result.model for result in simulation.sites.values()]
+    counts = np.array([table.observed(simulation.model) for table in tables])
+    shares = counts / np.maximum(counts.sum(axis=0), 1)
+    center = (shares * [model.center for model in models]).sum(axis=0)
+    weight = (shares * [model.weight for model in models]).sum(axis=0)
+    return replace(simulation, model=replace(simulation.model, center=center, weight=weight))
 
 
 def _name_sites(data: Sequence[object] | Mapping[str, object]) -> dict[str, object]:
@@ -58,12 +88,16 @@ def _name_sites(data: Sequence[object] | Mapping[str, object]) -> dict[str, obje
     if len(set(paths)) < len(paths):
         raise InputError("The same file is given twice.", "Give each site's file once.")
     stems = [
-        Path(Path(item).absolute().name.removesuffix(".gz")).stem
+        _stem(Path(item))
         if isinstance(item, str | os.PathLike)
         else f"site{number:0{len(str(len(data)))}}"
         for number, item in enumerate(data, 1)
     ]
     return dict(zip(_distinct(stems), data, strict=True))
+
+
+def _stem(path: Path) -> str:
+    return path.resolve().name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
 
 
 def _roster_names(names: list[str]) -> list[str]:

@@ -41,3 +41,21 @@ def test_files_without_names_match_by_position_only_where_that_is_clear():
 def test_k_above_the_shared_features():
     with pytest.raises(InputError, match="share only 2 features"):
         study([table(PARTS[0], "abcd"), table(PARTS[1], "abxy")], k=3, features="common")
+
+
+@pytest.mark.parametrize("site", range(3))
+def test_a_column_that_is_empty_at_one_site_is_no_mismatch(site):
+    holed = [part.copy() for part in PARTS]
+    holed[site][:, 3] = np.nan
+    pooled = np.vstack(holed)
+    pooled[np.isnan(pooled)] = np.nanmean(pooled[:, 3])
+    result = study([table(part, "abcd") for part in holed], k=2, method="exact")
+    assert sin_theta(result.components, svd_pca(pooled, 2)[0]) < 1e-9
+
+    # Elsewhere the column holds text, and so is no feature.
+    tables = [table(part[:, :3], "abc") for part in PARTS]
+    tables[site] = table(holed[site], "abcd")
+    assert study(tables, k=2).model.features == list("abc")
+    tables[site - 1] = table(PARTS[site - 1], "abcd")
+    with pytest.raises(InputError, match=r"has 'd', which s00. lacks"):
+        study(tables, k=2)

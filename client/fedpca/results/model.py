@@ -5,16 +5,18 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Unpack, get_args
 
 import numpy as np
 
 from fedpca.dataset import Dataset
+from fedpca.keywords import ReadKeywords
 from fedpca.sources import ReadOptions, open_dataset
 from fedpca_common.arrays import Array, pack_json, take, unpack_json, unpack_names
 from fedpca_common.errors import InputError, ProtocolError
 from fedpca_common.files import check_format
 from fedpca_common.options import split_options
+from fedpca_common.plan import Transform
 
 FORMAT = 1
 
@@ -27,7 +29,7 @@ class Model:
 
     `components` has one row for each feature and unit columns, in falling order of variance.
     `named` is false where the features only count columns. `extras` holds whatever else this
-    `kind` of data needs.
+    `kind` of data needs. `preprocessing` is the study's transform, which x has been through.
     """
 
     kind: str
@@ -37,9 +39,14 @@ class Model:
     center: Array
     weight: Array
     extras: Mapping[str, Array] = field(default_factory=dict)
+    preprocessing: Transform = "none"
 
-    def transform(self, data: object, **options: Any) -> Array:
-        """The scores of new rows, whose features are matched by name. See `ReadOptions`."""
+    def transform(self, data: object, **options: Unpack[ReadKeywords]) -> Array:
+        """The scores of new rows, of shape (rows, components).
+
+        `data` is anything that `simulate` takes for a site. Its features are matched by name, and
+        others are ignored. The study's transform is applied first.
+        """
         (reading,) = split_options(options, ReadOptions)
         return self.project(open_dataset(data, reading))
 
@@ -56,6 +63,7 @@ class Model:
             "format": np.array(FORMAT),
             "kind": pack_json(self.kind),
             "features": pack_json(self.features),
+            "transform": pack_json(self.preprocessing),
             "named": np.array(self.named, np.uint8),
             "components": self.components,
             "center": self.center,
@@ -93,6 +101,9 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 def _model(arrays: Mapping[str, Array]) -> Model:
     features = unpack_names(take(arrays, "features", "u", None))
+    preprocessing = unpack_json(take(arrays, "transform", "u", None))
+    if preprocessing not in get_args(Transform):
+        raise ProtocolError("The model names an unknown transform.")
     return Model(
         str(unpack_json(take(arrays, "kind", "u", None))),
         features,
@@ -101,4 +112,5 @@ def _model(arrays: Mapping[str, Array]) -> Model:
         take(arrays, "center", "f", len(features)),
         take(arrays, "weight", "f", len(features)),
         {name.removeprefix(_EXTRA): a for name, a in arrays.items() if name.startswith(_EXTRA)},
+        preprocessing,
     )

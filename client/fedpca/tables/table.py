@@ -1,6 +1,7 @@
 """A table's part in a study: its names, its counts and totals, and its scores."""
 
 from collections import Counter
+from dataclasses import dataclass
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +10,13 @@ import numpy as np
 from fedpca.dataset import Dataset
 from fedpca.matrices.matrix import Matrix
 from fedpca.matrices.standardized import Standardized
+from fedpca.matrices.transformed import ROW_TOTAL, negative_columns, transformed
 from fedpca.protocol.limits import SiteLimits
 from fedpca.protocol.script import Script, answer, receive, take_indices, words
+from fedpca.reading import SharedOptions
 from fedpca.results.model import Model
 from fedpca.results.result import Result
+from fedpca.tables.roles import Role
 from fedpca_common import fixedpoint, rounds
 from fedpca_common.arrays import Array, Arrays, pack_json, take, unpack_names
 from fedpca_common.errors import InputError, ProtocolError, some_of
@@ -22,6 +26,43 @@ from fedpca_common.plan import Plan
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+_MOST_ROWS = 2**31 - 1
+_LISTED_COLUMNS = 200
+
+_TRANSFORMS = {
+    "log1p": "log(1 + x) of each cell",
+    "normalize-log1p": f"each row scaled to a total of {ROW_TOTAL:,}, then log(1 + x)",
+}
+
+
+@dataclass(frozen=True)
+class Cells:
+    """What a reader found. `others` are the columns that are no features, and `note` says how."""
+
+    matrix: Matrix
+    features: list[str]
+    named: bool
+    labels: "pl.DataFrame | None"
+    others: list[tuple[str, Role]]
+    note: str
+    subset: bool = False
+
+
+def check_shape(source: str, shape: tuple[int, ...], transpose: bool = False) -> None:
+    """Readers call this before they spend memory on a shape that a file declares."""
+    if len(shape) != 2:
+        raise InputError(
+            f"{source} has the shape {shape}.",
+            "Give numbers in two dimensions, with one row for each sample.",
+        )
+    n, d = shape[::-1] if transpose else shape
+    if n < 1 or d < 1 or n > _MOST_ROWS or d > MAX_FEATURES:
+        raise InputError(
+            f"{source} has {n:,} rows and {d:,} numeric columns.",
+            f"Give 1 to {_MOST_ROWS:,} rows, and 1 to {MAX_FEATURES:,} numeric columns.",
+        )
 
 
 def unit_weights(squares: Array, n_rows: int) -> Array:
@@ -50,15 +91,18 @@ class Table(Dataset):
         self.features, self.named, self.subset = features, named, subset
         self.n_rows = matrix.shape[0]
         self._check()
+        # A reader may set these. `unmatched` are the names in its options that no column has.
+        self.memory: int | None = None
+        self.note = "a table"
+        self.others: list[tuple[str, Role]] = []
+        self.unmatched: list[str] = []
+        self._transformed: tuple[str, Array, Matrix] | None = None
 
     def _check(self) -> None:
-        if not self.n_rows or not 1 <= len(self.features) <= MAX_FEATURES:
-            raise InputError(
-                f"{self.source} has {self.n_rows:,} rows and {len(self.features):,} numeric "
-                "columns.",
-                f"Give at least one row, and 1 to {MAX_FEATURES:,} numeric columns.",
-            )
+        check_shape(self.source, (self.n_rows, len(self.features)))
         if self.named:
+            if not all(map(str.strip, self.features)):
+                raise InputError(f"{self.source} has a feature with no name.", "Name it.")
             uses = Counter(map(feature_key, self.features))
             if twice := [name for name in self.features if uses[feature_key(name)] > 1]:
                 raise InputError(
@@ -78,17 +122,63 @@ class Table(Dataset):
     def digest(self) -> bytes:
         return self.matrix.digest() + pack_json(self.features).tobytes()
 
+    def describe(self) -> list[str]:
+        missing = self.n_rows - self.matrix.moments.count
+        lines = [
+            f"{self.source}: {self.n_rows:,} rows and {len(self.features):,} features "
+            f"({self.note})",
+            f"Missing cells: {missing.sum():,} ({missing.mean() / self.n_rows:.1%}). "
+            "Each takes its feature's mean.",
+        ]
+        roles = [(name, role.value) for name, role in self.others]
+        if not roles and self.labels is not None:
+            roles = [(name, "label") for name in self.labels.columns]
+        shown = self.features if len(self.features) <= _LISTED_COLUMNS else self.features[:20]
+        for name, lacking, squares in zip(
+            shown, missing, self.matrix.moments.squares, strict=False
+        ):
+            notes = [f"{lacking:,} missing"] if lacking else []
+            notes += [] if squares else ["constant"]
+            roles.append(
+                (name, ", ".join(["feature", *(notes if lacking < self.n_rows else ["empty"])]))
+            )
+        width = max(len(repr(name[:60])) for name, _ in roles)
+        lines += [f"  {name[:60]!r:{width}}  {role}" for name, role in roles]
+        if rest := len(self.features) - len(shown):
+            lines.append(f"  and {rest:,} more features")
+        return lines
+
+    def rare_features(self, limits: SiteLimits) -> list[str]:
+        """Those that are non-zero in too few of this site's own rows."""
+        return list(compress(self.features, self._is_rare(limits, np.arange(len(self.features)))))
+
+    def own_leverage(self, plan: Plan, limits: SiteLimits) -> float:
+        """The highest leverage of a row in the basis of this table alone."""
+        columns = np.arange(len(self.features))
+        center, weight = self._own_scaling(plan, columns)
+        weight[self._is_rare(limits, columns)] = 0
+        rows = Standardized(self._rows(plan.transform, columns), columns, center, weight)
+        pairs = rows.principal_axes(plan.k, tol=1e-2, max_products=20)
+        if not pairs.values.size:
+            return 0.0
+        return float((rows.scores(pairs.vectors) ** 2 @ (1 / pairs.values)).max())
+
     def disclosures(self, plan: Plan) -> list[str]:
         names = f"the names of its {len(self.features):,} features: {some_of(self.features, 8)}"
         if not self.named:
             names = f"its number of features, {len(self.features):,}; they have no names"
+        lines = [f"readable: {names}"]
+        if empty := [self.features[j] for j in self._empty()]:
+            lines.append(f"readable: that it has no values at all for {some_of(empty, 8)}")
+        if plan.transform != "none":
+            lines.append(f"what follows is computed from {_TRANSFORMS[plan.transform]}")
         if plan.method == "one-shot":
-            return [f"readable: {names}"]
+            return lines
         totals = (
             "sum of squares about its own mean" if plan.within_site else "sum and sum of squares"
         )
         return [
-            f"readable: {names}",
+            *lines,
             "masked: its row count, and how many cells of each feature are filled and non-zero",
             f"masked: each feature's {totals}, unless the feature is rare",
         ]
@@ -99,12 +189,48 @@ class Table(Dataset):
                 f"K is {plan.k}, but {self.source} has only {len(self.features)} features.",
                 f"Check the file, or create the study with -k {len(self.features)} or less.",
             )
+        if flags := plan.changed("match", "autosomes", "maf", "max_missing", "prune"):
+            raise InputError(
+                f"The study has {flags[0]}, which is for genotypes, and {self.source} is a table.",
+                "Create the study without it.",
+            )
+        if plan.transform != "none":
+            self._check_counts(plan.transform, np.arange(len(self.features)))
+        empty = self._empty()
         return {
+            **({"empty": empty} if empty.size else {}),
             "features": pack_json(self.features),
             "named": np.array(self.named, np.uint8),
             "subset": np.array(self.subset, np.uint8),
             "min_nonzero": np.array(limits.min_nonzero, np.int64),
         }
+
+    def _empty(self) -> Array:
+        """Columns with no value. They may be text at other sites, which then lack them."""
+        return np.flatnonzero((self.matrix.moments.count == 0) & self.named)
+
+    @property
+    def _room(self) -> int:
+        return self.memory or SharedOptions().memory_bytes
+
+    def _check_counts(self, transform: str, columns: Array) -> None:
+        if (negative := columns[negative_columns(self.matrix, self._room)[columns]]).size:
+            raise InputError(
+                f"The transform {transform} is for counts, and {self.source} has negative values "
+                f"in {some_of([self.features[j] for j in negative])}.",
+                "Pass the raw counts, or leave those columns out with --exclude.",
+            )
+
+    def _rows(self, transform: str, columns: Array) -> Matrix:
+        """The rows as a study sees them.
+
+        A row's total is over the study's features, so that it means the same at every site.
+        """
+        known = self._transformed
+        if known is None or known[0] != transform or not np.array_equal(known[1], columns):
+            known = (transform, columns, transformed(self.matrix, transform, columns, self._room))
+            self._transformed = known
+        return known[2]
 
     def _locate(self, features: list[str], named: bool) -> Array:
         """This table's column for each of a study's features."""
@@ -132,7 +258,7 @@ class Table(Dataset):
 
     def _own_scaling(self, plan: Plan, columns: Array) -> tuple[Array, Array]:
         """The centre and weight of one-shot, which knows only this site's rows."""
-        moments = self.matrix.moments.select(columns)
+        moments = self._rows(plan.transform, columns).moments.select(columns)
         if plan.standardize:
             return moments.mean, unit_weights(moments.squares, self.n_rows)
         return moments.mean, np.ones(len(columns))
@@ -147,19 +273,20 @@ class Table(Dataset):
         used = take_indices(arrays, "columns", len(columns))
         center = take(arrays, "center", "f", len(columns))
         if plan.within_site:
-            center = self.matrix.moments.mean[columns]
+            center = self._rows(plan.transform, columns).moments.mean[columns]
         return used, center, take(arrays, "weight", "f", len(columns))
 
     def prepare(self, plan: Plan, limits: SiteLimits) -> Script[Standardized]:
         *_, columns = self._agreed((yield from receive(rounds.AGREED)))
+        matrix = self._rows(plan.transform, columns)
         if plan.method == "one-shot":
             center, weight = self._own_scaling(plan, columns)
             weight[self._is_rare(limits, columns)] = 0
-            return Standardized(self.matrix, columns, center, weight)
+            return Standardized(matrix, columns, center, weight)
 
-        yield from answer(rounds.COUNTS, lambda asked: self._counts(asked, limits, columns))
+        yield from answer(rounds.COUNTS, lambda asked: self._counts(asked, limits, matrix, columns))
         kept = take_indices((yield from receive(rounds.KEPT)), "columns", len(columns))
-        moments = self.matrix.moments.select(columns[kept])
+        moments = matrix.moments.select(columns[kept])
         mean = np.zeros(len(kept)) if plan.within_site else moments.mean
         yield from answer(
             rounds.TOTALS, lambda _: fixedpoint.encode_moments(moments.count, mean, moments.squares)
@@ -169,15 +296,15 @@ class Table(Dataset):
         )
         if not np.isin(used, kept).all():
             raise ProtocolError("The coordinator asks for products with a rare feature.")
-        return Standardized(self.matrix, columns[used], center[used], weight[used])
+        return Standardized(matrix, columns[used], center[used], weight[used])
 
-    def _counts(self, asked: Arrays, limits: SiteLimits, columns: Array) -> Arrays:
+    def _counts(self, asked: Arrays, limits: SiteLimits, matrix: Matrix, columns: Array) -> Arrays:
         enough = int(take(asked, "enough", "i"))
         if enough < limits.min_nonzero:
             raise ProtocolError("The coordinator's limit on rare values is below this site's.")
         return {
             "rows": words(self.n_rows),
-            "single": words(self.matrix.single),
+            "single": words(matrix.single),
             "observed": words(self.matrix.moments.count[columns]),
             "nonzero": words(self.matrix.count_nonzero(enough)[columns]),
         }
@@ -199,12 +326,20 @@ class Table(Dataset):
         found = take(outcome, "components", "f", len(used), None)
         components = np.zeros((len(columns), found.shape[1]))
         components[used] = found
-        model = Model(self.kind, features, named, components, center, weight)
-        rows = Standardized(self.matrix, columns, center, weight)
+        if plan.within_site:
+            # This site has no mean to subtract from a value that it has never seen.
+            weight = weight * (self.matrix.moments.count[columns] > 0)
+        model = Model(self.kind, features, named, components, center, weight, {}, plan.transform)
+        rows = Standardized(self._rows(plan.transform, columns), columns, center, weight)
         return Result.of(plan, outcome, model, rows, self.labels, local)
 
     def project(self, model: Model) -> Array:
         columns = self._locate(model.features, model.named)
-        return Standardized(self.matrix, columns, model.center, model.weight).scores(
-            model.components
-        )
+        if model.preprocessing != "none":
+            self._check_counts(model.preprocessing, columns)
+        matrix = self._rows(model.preprocessing, columns)
+        return Standardized(matrix, columns, model.center, model.weight).scores(model.components)
+
+    def observed(self, model: Model) -> Array:
+        """For each of a model's features, how many of these rows have a value."""
+        return self.matrix.moments.count[self._locate(model.features, model.named)]

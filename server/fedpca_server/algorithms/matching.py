@@ -14,12 +14,15 @@ class Catalog:
 
     `named` is false where the names only count the columns. `subset` says that its format
     usually holds only some of the features. `min_nonzero` is its limit on rare values.
+    `empty` are the positions of its columns that have no value. Such a column may hold text at
+    another site, where it is then no feature, so it makes no difference.
     """
 
     features: list[str]
     named: bool
     subset: bool
     min_nonzero: int
+    empty: frozenset[int] = frozenset()
 
 
 def agree_on_features(plan: Plan, catalog_of: Callable[[str], Catalog]) -> tuple[list[str], bool]:
@@ -31,6 +34,9 @@ def agree_on_features(plan: Plan, catalog_of: Callable[[str], Catalog]) -> tuple
     names: dict[str, str] = {}
     shared: set[str] = set()
     difference = ""
+    # By key: the first site that has values for a feature, with its name, and the first without.
+    held: dict[str, tuple[str, str]] = {}
+    lacked: dict[str, str] = {}
     in_one_order, subset = True, False
     widths: dict[str, int] = {}
     unnamed: list[str] = []
@@ -42,11 +48,18 @@ def agree_on_features(plan: Plan, catalog_of: Callable[[str], Catalog]) -> tuple
             unnamed.append(site)
             continue
         own = {feature_key(name): name for name in catalog.features}
+        empty = {feature_key(catalog.features[index]) for index in catalog.empty}
         if not first:
             first, names, shared = site, own, set(own)
         shared &= own.keys()
         in_one_order &= list(own) == list(names)
-        difference = difference or _difference(first, names, site, own)
+        if not difference:
+            lacked = dict.fromkeys(names.keys() - own.keys(), site) | lacked
+            lacked = dict.fromkeys(own.keys() - names.keys(), first) | lacked
+            held.update(
+                (key, (site, own[key])) for key in own if key not in held and key not in empty
+            )
+            difference = _difference(held, lacked)
 
     if unnamed:
         _check_positions(unnamed, widths, in_one_order)
@@ -61,15 +74,15 @@ def agree_on_features(plan: Plan, catalog_of: Callable[[str], Catalog]) -> tuple
     return [name for key, name in names.items() if key in shared], True
 
 
-def _difference(first: str, names: dict[str, str], second: str, others: dict[str, str]) -> str:
-    parts = []
-    for site, own, lacking, theirs in (
-        (first, names, second, others),
-        (second, others, first, names),
-    ):
-        if extra := [name for key, name in own.items() if key not in theirs]:
-            parts.append(f"{site} has {some_of(extra)}, which {lacking} lacks")
-    return "; ".join(parts)
+def _difference(held: dict[str, tuple[str, str]], lacked: dict[str, str]) -> str:
+    extra: dict[tuple[str, str], list[str]] = {}
+    for key, (site, name) in held.items():
+        if key in lacked:
+            extra.setdefault((site, lacked[key]), []).append(name)
+    return "; ".join(
+        f"{site} has {some_of(names)}, which {lacking} lacks"
+        for (site, lacking), names in extra.items()
+    )
 
 
 def _check_positions(unnamed: list[str], widths: dict[str, int], in_one_order: bool) -> None:

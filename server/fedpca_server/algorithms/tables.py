@@ -1,6 +1,7 @@
 """From the sites' tables to one centred, scaled operator: match, count, then total."""
 
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -21,15 +22,19 @@ def _catalog(answer: Arrays) -> Catalog:
         bool(take(answer, "named", "u")),
         bool(take(answer, "subset", "u")),
         int(take(answer, "min_nonzero", "i")),
+        frozenset(take(answer, "empty", "i", None).tolist() if "empty" in answer else ()),
     )
 
 
 def check_catalog(plan: Plan, answer: Arrays) -> None:
-    features = _catalog(answer).features
+    catalog = _catalog(answer)
+    features = catalog.features
     if not 1 <= len(features) <= MAX_FEATURES:
         raise InputError(f"A table needs 1 to {MAX_FEATURES:,} features; it has {len(features):,}.")
     if len(set(map(feature_key, features))) < len(features):
         raise ProtocolError("Two features have the same name.")
+    if not all(0 <= index < len(features) for index in catalog.empty):
+        raise ProtocolError("An empty column is not among the features.")
 
 
 def prepare(asker: Asker, hello: Reply) -> Steps[Prepared]:
@@ -42,8 +47,9 @@ def prepare(asker: Asker, hello: Reply) -> Steps[Prepared]:
         )
     arrays = {"features": pack_json(features), "named": np.array(named, np.uint8)}
     asker.announce(rounds.AGREED, **arrays)
+    summary: dict[str, Any] = {"n_features": len(features), "transform": plan.transform}
     if plan.method == "one-shot":
-        return Prepared(len(features), None, arrays, {"n_features": len(features)})
+        return Prepared(len(features), None, arrays, summary)
 
     # The strictest site's limit holds for all.
     least = max(int(hello.answer_of(site)["min_nonzero"]) for site in plan.sites)
@@ -71,8 +77,7 @@ def prepare(asker: Asker, hello: Reply) -> Steps[Prepared]:
         weight[varies] = np.sqrt((n_rows - 1) / squares[varies])
     scaling = {"columns": np.flatnonzero(varies), "center": center, "weight": weight}
     asker.announce(rounds.SCALING, **scaling)
-    summary = {
-        "n_features": len(features),
+    summary |= {
         "dropped": {
             "rare": list(compress(features, ~common)),
             "constant": list(compress(features, common & ~varies)),

@@ -1,0 +1,39 @@
+"""A block is some rows in memory: a NumPy array, or a sparse one in canonical CSR form."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fedpca.matrices.dense import DenseMatrix, dense_matrix
+from fedpca.matrices.sparse import Sparse, SparseMatrix, sparse_matrix
+from fedpca_common.arrays import Array
+
+Block: TypeAlias = "Array | Sparse"
+
+_MOST_BLOCK_BYTES = 2**28
+
+
+def block_bytes(memory: int) -> int:
+    """How much to hold at once of data that is streamed. Work on a block may copy it."""
+    return max(1, min(memory // 8, _MOST_BLOCK_BYTES))
+
+
+def as_block(cells: Any) -> Block:
+    """Any dense or sparse array of numbers. It is copied only if it has another form."""
+    if not hasattr(cells, "tocsr"):
+        return np.asarray(cells)
+    from scipy.sparse import csr_array
+
+    rows = csr_array(cells)
+    if rows.dtype not in (np.float32, np.float64):
+        rows = rows.astype(np.promote_types(rows.dtype, np.float32), copy=False)
+    # The caller's array may know this already, and a new one has to look.
+    if not (cells if cells.format == "csr" else rows).has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    rows.has_canonical_format = True
+    return rows
+
+
+def block_matrix(block: Block) -> DenseMatrix | SparseMatrix:
+    return dense_matrix(block) if isinstance(block, np.ndarray) else sparse_matrix(block)

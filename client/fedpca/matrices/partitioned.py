@@ -1,0 +1,84 @@
+"""A matrix whose rows are in blocks, wherever those are. Each operation is one pass over them."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from itertools import accumulate, pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fedpca.matrices.blocks import Block
+from fedpca.matrices.dense import _fits_single
+from fedpca.matrices.matrix import Matrix, Moments
+from fedpca_common.arrays import Array
+
+T = TypeVar("T")
+
+#: Work on one block, given its rows in the whole. It may be pickled and run on another machine.
+Work = Callable[[Matrix, slice], T]
+
+
+class Partitioned(Matrix):
+    """Blocks of these heights, none of them 0. `dtype` is the widest of their element types."""
+
+    def __init__(self, heights: Sequence[int], width: int, dtype: DTypeLike) -> None:
+        self.heights, self.dtype = list(heights), np.dtype(dtype)
+        self.shape = (sum(heights), width)
+        self._spans = [slice(*edge) for edge in pairwise(accumulate(heights, initial=0))]
+
+    @abstractmethod
+    def _each(self, work: Work[T]) -> Iterable[T]:
+        """The work's result on each block, in order."""
+
+    @abstractmethod
+    def _total(self, work: Work[T], combine: Callable[[T, T], T]) -> T:
+        """Those results, combined."""
+
+    @abstractmethod
+    def mapped(self, change: Callable[[Block], Block], width: int, dtype: DTypeLike) -> Matrix:
+        """The matrix of the changed blocks, which keep their rows."""
+
+    @cached_property
+    def single(self) -> bool:
+        return np.can_cast(self.dtype, np.float32) and _fits_single(self.moments.squares)
+
+    def measure(self) -> Moments:
+        with np.errstate(all="ignore"):
+            return self._total(_measure, Moments.merge)
+
+    def _product(self, name: str, *arguments: object) -> Work[Array]:
+        return partial(_multiply, name, arguments)
+
+    def times(self, block: Array, center: Array) -> Array:
+        product = np.empty((self.shape[0], block.shape[1]), block.dtype)
+        parts = self._each(self._product("times", block, center))
+        for rows, part in zip(self._spans, parts, strict=True):
+            product[rows] = part
+        return product
+
+    def transposed_times(self, block: Array, center: Array) -> Array:
+        return self._total(self._product("transposed_times", block, center), _add)
+
+    def scatter_times(self, block: Array, center: Array) -> Array:
+        return self._total(self._product("scatter_times", block, center), _add)
+
+    def scatter(self, center: Array, columns: Array, dtype: DTypeLike) -> Array:
+        return self._total(self._product("scatter", center, columns, dtype), _add)
+
+
+def _add(first: Array, second: Array) -> Array:
+    total: Array = np.add(first, second, dtype=np.float64)
+    return total
+
+
+def _measure(part: Matrix, _: slice) -> Moments:
+    return part.moments
+
+
+def _multiply(name: str, arguments: tuple[Any, ...], part: Matrix, rows: slice) -> Array:
+    if name == "transposed_times":
+        arguments = (arguments[0][rows], *arguments[1:])
+    product: Array = getattr(part, name)(*arguments)
+    return product
