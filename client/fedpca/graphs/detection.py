@@ -2,8 +2,10 @@
 
 import operator
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from importlib import import_module
 from typing import Any
 
 from fedpca.graphs.listing import merge, renumber
@@ -49,6 +51,9 @@ def communities(
         from fedpca.site.site import Site
 
         site = Site(home)
+    else:
+        # The service's compiler loads while the graph is read, which mostly frees the interpreter.
+        threading.Thread(target=import_module, args=["fedpca_common.kernels"]).start()
     progress.working("Reading the graph")
     listing = read_graph(graph, reading)
     merged = merge(listing)

@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from fedpca.graphs.listing import Listing, choose_weight, weight_notes
+from fedpca.graphs.objects import number_nodes
 from fedpca.graphs.options import GraphOptions
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
@@ -59,10 +60,8 @@ def read_edge_list(path: Path, data: bytes, options: GraphOptions) -> Listing:
                 row + header, f"its weight is {fault}", "Correct it, or pass --unweighted."
             )
         weights = numbers.to_numpy()
-    nodes, ends = _number_nodes(pl.concat([rows.to_series(source), rows.to_series(target)]))
-    return Listing(
-        nodes, ends[: rows.height], ends[rows.height :], weights, weight_notes(weight, weights)
-    )
+    nodes, ends = _number_names(rows[:, [source, target]])
+    return Listing(nodes, ends[:, 0], ends[:, 1], weights, weight_notes(weight, weights))
 
 
 def _has_numbers(column: pl.Series) -> bool:
@@ -79,15 +78,26 @@ def _refuse_matrix(path: Path, cells: pl.DataFrame) -> None:
         )
 
 
-def _number_nodes(ends: pl.Series) -> tuple[list[str], Array]:
+def _number_names(ends: pl.DataFrame) -> tuple[list[str], Array]:
     """Names go by length and then by text, so the order of the lines does not matter."""
-    codes = ends.cast(pl.Categorical(pl.Categories.random()))
+    name = pl.all()
+    padded = name.str.starts_with("+") | (name.str.starts_with("0") & (name != "0"))
+    numbers = ends.select(name.cast(pl.UInt32, strict=False))
+    if (
+        len(ends)
+        and not any(numbers.null_count().row(0))
+        and not any(ends.select(padded.any()).row(0))
+    ):
+        # Each name is the only spelling of its number, and numbers are far quicker to match.
+        nodes, positions = number_nodes(numbers.to_numpy())
+        return list(map(str, nodes)), positions
+    codes = pl.concat(ends.get_columns()).cast(pl.Categorical(pl.Categories.random()))
     distinct = codes.unique().to_frame("code").with_columns(name=pl.col("code").cast(pl.String))
     distinct = distinct.sort(pl.col("name").str.len_bytes(), "name")
     used = distinct["code"].to_physical().to_numpy()
     positions = np.zeros(used.max(initial=0) + 1, np.int32)
     positions[used] = np.arange(len(used))
-    return distinct["name"].to_list(), positions[codes.to_physical().to_numpy()]
+    return distinct["name"].to_list(), positions[codes.to_physical().to_numpy()].reshape(2, -1).T
 
 
 def _named_ends(names: list[str]) -> tuple[int, int] | None:

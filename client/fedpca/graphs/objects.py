@@ -50,12 +50,12 @@ def from_array(array: Array, options: GraphOptions) -> Listing:
         )
     choose_weight({}, options)
     weighted = array.shape[1] == 3 and not options.unweighted
-    nodes, ends = _number_nodes(array[:, :2])
+    nodes, ends = number_nodes(array[:, :2])
     weights = _numbers(array[:, 2], "The weights") if weighted else None
     return Listing(nodes, ends[:, 0], ends[:, 1], weights)
 
 
-def _number_nodes(ends: Array) -> tuple[list[Any], Array]:
+def number_nodes(ends: Array) -> tuple[list[Any], Array]:
     """The distinct names, and each end's position among them."""
     if ends.dtype.kind == "f":
         if not ((np.abs(ends) <= 2 ** np.finfo(ends.dtype).nmant) & (ends == ends.round())).all():

@@ -71,6 +71,8 @@ class Communities:
         """Write the result folder, whole or not at all."""
         import polars as pl
 
+        from fedpca.report.communities import write_report
+
         names = pl.DataFrame({"node": pl.Series(list(map(str, self.nodes)), dtype=pl.String)})
         members = names.with_columns(
             community=self.labels, confidence=self.confidence, isolated=self.isolated
@@ -81,3 +83,4 @@ class Communities:
             files.write_csv(folder / "communities.csv", members)
             files.write_csv(folder / "embedding.csv", embedding)
             files.write_summary(folder, self.summary)
+            write_report(folder, self)

@@ -27,8 +27,8 @@ MOST_COUNTED = 124
 
 _SPARE_COLUMNS = 4
 _DENSE_NODES = 400
-# The sine of the angle between a computed eigenvector and the true one.
-_TOLERANCE = 0.01
+# A bound on the sine of the angle between a computed eigenvector and the true one.
+_TOLERANCE = 0.03
 # How far a filter may stretch the block before float32 loses its weakest direction.
 _MOST_GROWTH = 3e3
 
