@@ -49,6 +49,8 @@ def file(tmp_path):
         "% sym\n  1   2 \n2\t3\n3 \t1\n3 4\n",
         '"1", "2"\n2, 3\n3 ,1\n3,4\n',
         "1 2 {}\n2 3 {}\n3 1 {}\n3 4 {}\n",
+        "1,2\r2,3\r3,1\r3,4\r",
+        ",1,2\n,2,3\n,3,1\n,3,4\n",
         "1,2,\n2,3,\n3,1,\n3,4,\n",
         ",Source,Target,Type\n0,1,2,U\n1,2,3,U\n2,3,1,U\n3,3,4,U\n",
     ],
@@ -90,6 +92,7 @@ def test_a_header_above_text_names(file):
         "a b 2\nb c 0.5\nc a 0\n",
         "a b {'weight': 2}\nb c {'weight': 0.5, 'x': 1}\n",
         "from,to,year,weight\na,b,1999,1.5\nb,c,2000,.5\nb,a,2001,0.5\n",
+        "from;to;weight\na;b;2\nb;c;0,5\n",
         "u,v,count\na,b,2\nb,a,2\nb,c,0.5\nc,b,0.5\n",
     ],
 )

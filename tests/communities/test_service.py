@@ -21,6 +21,7 @@ from fedpca_common.graph import Graph, Partition
 from fedpca_common.parcel import Header, Parcel, Spec
 from fedpca_proto.v1 import communities_pb2 as pb
 from fedpca_proto.v1.communities_pb2_grpc import CommunityServiceStub
+from fedpca_server import transfers
 from fedpca_server.communities import methods
 from fedpca_server.services import communities as service
 from support.cluster import Cluster, run
@@ -83,6 +84,8 @@ def test_remote_gives_the_local_result_and_keeps_nothing(shared_cluster, monkeyp
     assert stored() == before
     (parcel,) = seen
     assert set(parcel.arrays()) == {"counts", "later"}
+    (entry,) = shared_cluster.sites["a"].audit()
+    assert (entry.kind, entry.masked, entry.digest) == ("graph", False, parcel.header.digest.hex())
     assert remote.summary["bytes_sent"] == parcel.header.length
     assert np.array_equal(remote.confidence, communities(graph, 2).confidence)
 
@@ -148,8 +151,8 @@ def test_a_silent_upload_gives_up_its_turn(connection, monkeypatch):
         done.wait(60)
 
     done = threading.Event()
-    monkeypatch.setattr(service, "SILENCE_SECONDS", 0.2)
-    with pytest.raises(UnreachableError, match="silent"), connection.calling():
+    monkeypatch.setattr(transfers, "STALL_SECONDS", 0.2)
+    with pytest.raises(UnreachableError, match="moved less"), connection.calling():
         list(start(connection, silent()))
     done.set()
     monkeypatch.undo()
@@ -157,7 +160,7 @@ def test_a_silent_upload_gives_up_its_turn(connection, monkeypatch):
 
 
 def refused_or_answered(call):
-    """An unexpected exception at the coordinator would arrive as "cannot reach"."""
+    """An unexpected exception at the coordinator would arrive as status 4."""
     try:
         return call()
     except FedPCAError as error:
@@ -227,4 +230,5 @@ def test_the_command_writes_every_node(tmp_path, shared_cluster):
     summary = json.loads((out / "summary.json").read_text())
     assert (summary["merged"]["repeated"], summary["merged"]["self_loops"]) == (1, 1)
     assert np.array(summary["block_matrix"]) == pytest.approx(planted(2, 1, 1 / 64), abs=0.13)
+    assert "Adjacency matrix" in (out / "report.html").read_text()
     assert "already exists" in run("fedpca", *remote, "--yes", status=2)

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from importlib import import_module
 from typing import Any
 
+from fedpca.graphs.audit import GraphJournal
 from fedpca.graphs.listing import merge, renumber
 from fedpca.graphs.options import GraphOptions
 from fedpca.graphs.readers import read_graph
@@ -62,19 +63,21 @@ def communities(
     parcel = Parcel.pack(upload.to_arrays())
     with ExitStack() as stack:
         if remote:
-            credentials = site.credentials
-            text = _what_leaves(upload, credentials.address)
+            text = _what_leaves(upload, site.credentials.address)
             if not (consent(text) if callable(consent) else consent):
                 raise RefusedError(
                     "The site did not agree to send the graph, so nothing was sent.",
                     "Agree with --yes or consent=True, or leave out --remote to work here.",
                 )
+            with GraphJournal(site.home.journal) as journal:
+                journal.record_graph(parcel.header)
+            connection = site.connect()
         else:
             from fedpca.embedded import embedded_coordinator
 
-            credentials = stack.enter_context(embedded_coordinator()).enroll("local")
+            connection = Connection(stack.enter_context(embedded_coordinator()).enroll("local"))
         progress.working("Finding communities")
-        answer = detect(stack.enter_context(Connection(credentials)), parcel, asked)
+        answer = detect(stack.enter_context(connection), parcel, asked)
     partition = Partition.from_arrays(answer.arrays(), len(positions))
     sent = {"remote": remote, "bytes_sent": parcel.header.length if remote else 0}
     return conclude(listing, merged, positions, partition, asked, sent)

@@ -27,7 +27,8 @@ _DICTIONARY = r"\s*\{(?:[^}]*'weight': (?:np\.\w+\()?([^,})]+))?[^}]*\}$"
 
 
 def read_edge_list(path: Path, data: bytes, options: GraphOptions) -> Listing:
-    text = _Text(path, data.removeprefix(b"\xef\xbb\xbf"))
+    data = data.removeprefix(b"\xef\xbb\xbf")
+    text = _Text(path, data if b"\n" in data else data.replace(b"\r", b"\n"))
     try:
         cells = text.cells()
     except (pl.exceptions.PolarsError, UnicodeDecodeError, csv.Error) as error:
@@ -52,7 +53,10 @@ def read_edge_list(path: Path, data: bytes, options: GraphOptions) -> Listing:
         if (empty := rows[:, column].is_null()).any():
             raise text.malformed(empty.arg_true()[0] + header, "it lacks one of its two nodes")
     if weight is not None:
-        numbers = others[weight].cast(float, strict=False)
+        numbers = others[weight]
+        if text.separator == ";" and not numbers.str.contains(".", literal=True).any():
+            numbers = numbers.str.replace(",", ".", literal=True)
+        numbers = numbers.cast(float, strict=False)
         if (bad := ~(numbers.is_finite() & (numbers >= 0)).fill_null(False)).any():
             row = bad.arg_true()[0]
             fault = "negative" if (numbers[row] or 0) < 0 else "missing or not a number"
@@ -149,7 +153,7 @@ class _Text:
         """A regular file is parsed as it is. Any other has its lines tidied first."""
         start = re.match(rb"(?:[#%](?:[ \t#%][^\n]*|\r?)\n)*", self.data)
         body = self.data[start.end() :] if start else self.data
-        marks = b"#", b"%", b"{", b'"', b"\t" if self._separator == " " else b" "
+        marks = b"#", b"%", b"{", b'"', b"\t" if self.separator == " " else b" "
         if not any(mark in body for mark in marks):
             with suppress(pl.exceptions.ComputeError):
                 cells = self._parse(body)
@@ -158,10 +162,10 @@ class _Text:
         return self._tidy_cells()
 
     def _parse(self, body: bytes) -> pl.DataFrame:
-        return pl.read_csv(body, has_header=False, separator=self._separator, infer_schema=False)
+        return pl.read_csv(body, has_header=False, separator=self.separator, infer_schema=False)
 
     @cached_property
-    def _separator(self) -> str:
+    def separator(self) -> str:
         """The first of tab, semicolon, comma and space that all the first lines have."""
         lines = (line.decode().strip() for line in io.BytesIO(self.data))
         kept = (line for line in lines if not re.search(_SKIPPED, line))
@@ -179,7 +183,7 @@ class _Text:
     @cached_property
     def _lines(self) -> pl.DataFrame:
         """The lines that hold edges or the header, with their numbers."""
-        line, separator = pl.col("line"), self._separator
+        line, separator = pl.col("line"), self.separator
         lines = pl.read_lines(self.data, name="line", row_index_name="number", row_index_offset=1)
         lines = lines.with_columns(line.str.strip_chars(" \r" if separator == "\t" else None))
         skipped = line.str.contains(_SKIPPED)
@@ -197,7 +201,7 @@ class _Text:
         return lines
 
     def _tidy_cells(self) -> pl.DataFrame:
-        lines, separator = self._lines["line"], self._separator
+        lines, separator = self._lines["line"], self.separator
         if separator == " ":
             lines = lines.str.replace_all(
                 r'("[^"]*")?\s+|("[^"]*"$)', "${1}${2} "
@@ -213,7 +217,9 @@ class _Text:
             row = odd.arg_true()[0]
             raise self.malformed(row, f"expected {width} fields, found {widths[row]}")
         cells = self._parse(lines.str.join("\n").item().encode())
-        return cells.select(pl.all().str.strip_chars().replace("", None))
+        cells = cells.select(pl.all().str.strip_chars().replace("", None))
+        filled = [column.name for column in cells if column.count()]
+        return cells.select(filled) if len(filled) > 1 else cells
 
     def malformed(self, row: int, fault: str, next_step: str = "Correct it.") -> InputError:
         number, line = self._lines.row(row)

@@ -49,7 +49,7 @@ class CommunityServiceServicer:
     def Detect(self, request_iterator, context):
         """Uploads a graph and waits for its partition. The coordinator sees every edge and no name,
         holds the graph in memory only, and stops the job when the call ends. The same request gives
-        the same answer. Calls wait their turn, and fail as UNAVAILABLE when too many do.
+        the same answer. Only a few jobs run at once, and other calls wait their turn.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

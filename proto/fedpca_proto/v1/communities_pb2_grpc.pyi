@@ -36,7 +36,7 @@ class CommunityServiceStub:
     Detect: _grpc.StreamStreamMultiCallable[_communities_pb2.DetectRequest, _communities_pb2.DetectResponse]
     """Uploads a graph and waits for its partition. The coordinator sees every edge and no name,
     holds the graph in memory only, and stops the job when the call ends. The same request gives
-    the same answer. Calls wait their turn, and fail as UNAVAILABLE when too many do.
+    the same answer. Only a few jobs run at once, and other calls wait their turn.
     """
 
 @_typing.type_check_only
@@ -47,7 +47,7 @@ class CommunityServiceAsyncStub(CommunityServiceStub):
     Detect: _aio.StreamStreamMultiCallable[_communities_pb2.DetectRequest, _communities_pb2.DetectResponse]  # type: ignore[assignment]
     """Uploads a graph and waits for its partition. The coordinator sees every edge and no name,
     holds the graph in memory only, and stops the job when the call ends. The same request gives
-    the same answer. Calls wait their turn, and fail as UNAVAILABLE when too many do.
+    the same answer. Only a few jobs run at once, and other calls wait their turn.
     """
 
 class CommunityServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -61,7 +61,7 @@ class CommunityServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_abc.Iterator[_communities_pb2.DetectResponse], _abc.AsyncIterator[_communities_pb2.DetectResponse]]:
         """Uploads a graph and waits for its partition. The coordinator sees every edge and no name,
         holds the graph in memory only, and stops the job when the call ends. The same request gives
-        the same answer. Calls wait their turn, and fail as UNAVAILABLE when too many do.
+        the same answer. Only a few jobs run at once, and other calls wait their turn.
         """
 
 def add_CommunityServiceServicer_to_server(servicer: CommunityServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

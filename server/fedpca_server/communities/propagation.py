@@ -121,7 +121,7 @@ class _Propagation:
         self._stride = max(slots // max(10**6, 2000 * k * k), 1)
 
         # An even number of pieces in a batch suits most machines, unless they would be tiny.
-        pieces = -(-slots * self._width * (k + 6) // (_BATCHES * _PIECE_WORK))
+        pieces = min(-(-slots * self._width * (k + 6) // (_BATCHES * _PIECE_WORK)), 128)
         cuts = network.cut(_BATCHES * (pieces + pieces % 2 if pieces > 1 else 1))
         most = np.maximum.reduceat(network.degrees, cuts[:-1])
         self._most_edges = dict(zip(cuts, most.tolist(), strict=False))
