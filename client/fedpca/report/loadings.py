@@ -67,7 +67,7 @@ def along_genome(model: Model) -> Iterator[str]:
         ):
             paths[shade] += f"M{x:g} {top}V{bottom}"
         peak = order[np.abs(loadings).argmax()]
-        about = f"largest: {model.features[peak]} at {listed[peak]}:{position[peak]:,}"
+        about = f"largest: {model.features[peak]} at {listed[peak]}:{position[peak]}"
         yield svg(
             _GENOME.right + 14,
             _GENOME.bottom + 48,

@@ -134,16 +134,16 @@ def _uploads(page: Page, sites: Mapping[str, "Result"]) -> None:
 
 
 def _omissions(page: Page, summary: Summary, sites: Mapping[str, "Result"]) -> None:
-    content = []
-    if shared := list(account.omissions(summary)):
-        content.append(
-            tag("details", worded("summary", "In the whole study"), bullets(shared), open="")
-        )
-    for name, result in sites.items():
-        if own := list(account.omissions(result.summary["site"])):
-            heading = worded("summary", f"At {name}")
-            content.append(
-                tag("details", heading, bullets(own), open="" if len(sites) < 4 else None)
-            )
+    shared = list(account.omissions(summary))
+    own = [
+        (name, sentence)
+        for name, result in sites.items()
+        for sentence in account.omissions(result.summary["site"])
+    ]
+    content = [bullets(shared)] if shared else []
+    if own:
+        heading = worded("summary", "At this site" if len(sites) == 1 else "Site by site")
+        opened = "" if len(sites) == 1 or not shared else None
+        content.append(tag("details", heading, table(("Site", "What"), own), open=opened))
     caption = "summary.json has the details." if content else "Nothing was dropped or filled in."
     page.section("What was dropped or filled in", caption, *content)
