@@ -111,7 +111,9 @@ def print_summary(summary: Summary, out: Path, *, as_json: bool = False) -> None
     if ratios := summary["explained_variance_ratio"]:
         shares = ", ".join(f"PC{n} {ratio:.2%}" for n, ratio in enumerate(ratios[:3], 1))
         print(f"Variance explained: {shares}; {sum(ratios):.2%} in all.")
-    form = "masked numbers" if summary["masked"] else "a readable basis and row count from each site"
+    form = (
+        "masked numbers" if summary["masked"] else "a readable basis and row count from each site"
+    )
     sent = size_text(summary["bytes_sent"])
     print(f"Rounds: {summary['rounds']}. Sent: {sent}, as feature names and {form}.")
     for sentence in (*account.omissions(summary), *summary["notes"]):

@@ -24,10 +24,13 @@ def _points(frame: Frame, xs: Array, ys: Array, coloring: Coloring) -> str:
     """One element for each point, in order, so that overlaps darken and the script can move it."""
     radius = _radius(frame, len(xs))
     rest = [f'{group.glyph(radius)}" fill="{group.color}"/>' for group in coloring.groups]
-    marks = zip(xs.tolist(), ys.tolist(), coloring.codes.tolist(), strict=True)
+    # Places are tenths of a pixel, so there are fewer of them to spell than there are points.
+    places, which = np.unique([xs, ys], return_inverse=True)
+    texts = [f"{place:g}" for place in places.tolist()]
+    marks = zip(*which.reshape(2, -1).tolist(), coloring.codes.tolist(), strict=True)
     return tag(
         "g",
-        "".join([f'<path d="M{x} {y}{rest[code]}' for x, y, code in marks]),
+        "".join([f'<path d="M{texts[x]} {texts[y]}{rest[code]}' for x, y, code in marks]),
         class_="points",
         fill_opacity=0.8 if len(xs) < 3000 else 0.65,
     )

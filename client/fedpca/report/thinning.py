@@ -22,21 +22,29 @@ def rows_to_draw(parts: list[Array], group_sizes: Array | None = None) -> Array:
     count = sum(map(len, parts))
     if count <= MOST_POINTS:
         return rng.permutation(count)
+    # Blocks keep the temporary arrays in the cache. Fresh memory would cost more than the work.
+    blocks = [slice(at, at + _BLOCK) for at in range(0, count, _BLOCK)]
     rarity = np.zeros(count, np.float32)
     for pair, cells in enumerate(_cells(parts, count)):
-        crowds = np.maximum(np.bincount(cells), 1).astype(np.float32)
+        counts = sum(np.bincount(cells[block], minlength=_GRID**2) for block in blocks)
+        crowds = np.maximum(counts, 1).astype(np.float32)
         # The first term keeps the shape of a cloud, and the second keeps its lone rows.
-        rarity += ((1 if pair else 4) * (crowds**-0.5 + 30 / crowds**2))[cells]
+        of_cell = (1 if pair else 4) * (crowds**-0.5 + 30 / crowds**2)
+        for block in blocks:
+            rarity[block] += of_cell.take(cells[block])
     if group_sizes is not None:
         shares = np.reciprocal(group_sizes, dtype=np.float32)
         # The shares add up to the number of groups. Together they get a part of the points.
-        rarity += shares * (0.2 * rarity.sum() / shares.sum())
-    turn = rng.random(count, np.float32) / rarity
-    return rng.permutation(np.argpartition(turn, MOST_POINTS)[:MOST_POINTS])
+        shares *= 0.2 * rarity.sum() / shares.sum()
+        rarity += shares
+    turn = rng.random(count, np.float32)
+    turn /= rarity
+    last = np.partition(turn, MOST_POINTS - 1)[MOST_POINTS - 1]
+    return rng.permutation(np.flatnonzero(turn <= last))[:MOST_POINTS]
 
 
 def _cells(parts: list[Array], count: int) -> Array:
-    """For each pair of columns, each row's cell. Blocks keep the work in the cache."""
+    """For each pair of columns, each row's cell."""
     width = min(parts[0].shape[1], _MOST_COLUMNS)
     sample = np.vstack([part[:: count // 4096, :width] for part in parts])
     low, high = sample.min(axis=0), sample.max(axis=0)
