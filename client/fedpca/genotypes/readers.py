@@ -15,6 +15,7 @@ from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
 
 _BED_MAGIC = b"\x6c\x1b\x01"
+_BGZF_END = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 _BATCH_CALLS = 2**20
 # With this many variants, no real person has the same genotype at them all.
 _TELLING = 200
@@ -145,7 +146,17 @@ def _read_pgen(path: Path, memory: int) -> Fileset:
         ) from error
 
 
+def _check_whole(path: Path) -> None:
+    """htslib reads a compressed file that stops between two blocks as if it ended there."""
+    with path.open("rb") as file:
+        start = file.read(14)
+        file.seek(max(0, path.stat().st_size - len(_BGZF_END)))
+        if (start[:4], start[12:]) == (_BGZF_END[:4], b"BC") and file.read() != _BGZF_END:
+            raise InputError(f"{path} is cut short: it lacks its end marker.", "Copy it again.")
+
+
 def _read_vcf(path: Path, memory: int) -> Fileset:
+    _check_whole(path)
     cyvcf2 = _extra("cyvcf2", path)
     cyvcf2.cyvcf2.set_htslib_log_level(0)
     schema = dict.fromkeys(("CHROM", "POS", "ID", "REF", "ALT"), pl.String)
