@@ -2,11 +2,12 @@
 
 The daemon is a process of its own, and the memory shown is its peak. The sites are threads of a
 second process, with their real journals, and each study is masked (`exact`, K = 3). A third
-process asks for a study's status every 10 ms over an open connection. All share this machine's
-cores, so the times say more about the sites than about the coordinator.
+process asks for a study's status every 10 ms over an open connection. Real sites have their own
+machines, so these run at the lowest priority. The times are mostly the sites' own work.
 """
 
 import multiprocessing
+import os
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +32,7 @@ def _parts(n_sites: int, dim: int) -> tuple[list[np.ndarray], np.ndarray]:
 
 def _run_studies(sites, names, parts, truth) -> float:
     """Join the studies all at once, and return the worst sin θ from pooled PCA."""
-    with ThreadPoolExecutor(len(sites) * len(names)) as pool:
+    with ThreadPoolExecutor(len(sites) * len(names), initializer=os.nice, initargs=(19,)) as pool:
         joins = [
             pool.submit(site.join, name, part, consent=True)
             for name in names

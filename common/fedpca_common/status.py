@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Literal, Self, TypeAlias
 
 from fedpca_common.errors import FedPCAError, ProtocolError
@@ -16,6 +17,9 @@ _STATES: dict[State, study_pb2.StudyState.ValueType] = {
     "done": study_pb2.STUDY_STATE_DONE,
     "failed": study_pb2.STUDY_STATE_FAILED,
 }
+
+# Every waiting site is told the same plan again and again.
+_plan_proto = lru_cache(maxsize=64)(Plan.to_proto)
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Status:
 
     def to_proto(self) -> study_pb2.StudyStatus:
         return study_pb2.StudyStatus(
-            plan=self.plan.to_proto(),
+            plan=_plan_proto(self.plan),
             state=_STATES[self.state],
             round=self.round,
             kind=self.kind,

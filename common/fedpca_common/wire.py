@@ -9,6 +9,10 @@ PROTOCOL_KEY = "fedpca-protocol"
 PROTOCOL_VERSION = "1"
 ERROR_KEY = "fedpca-error-bin"
 
+# A longer parcel waits for its turn. Its sender holds the body back until the response's headers
+# come, since gRPC would otherwise buffer it at the coordinator.
+SMALL_PARCEL_BYTES = 2**17
+
 # gRPC drops metadata past 8 KB, and an error travels there.
 _MOST_CHARACTERS = 900
 

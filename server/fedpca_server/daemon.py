@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import sys
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
@@ -146,4 +147,6 @@ def serve_until_signal(
             await stop.wait()
         _log.info("stopped")
 
+    # The event loop must get the interpreter back quickly from a thread that computes.
+    sys.setswitchinterval(0.0005)
     asyncio.run(main())

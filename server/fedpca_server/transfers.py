@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 from fedpca_common.errors import UnreachableError
 from fedpca_common.parcel import CHUNK_BYTES
+from fedpca_common.wire import SMALL_PARCEL_BYTES
 
 # Others wait their turn, so the buffers do not grow with the roster. No site can take every turn.
 MOST_AT_ONCE = 16
@@ -14,8 +15,6 @@ MOST_AT_ONCE_PER_SITE = 4
 
 #: The longest wait for one chunk's worth of bytes.
 STALL_SECONDS = 300.0
-
-_SMALL_BYTES = 2**17
 
 
 class Pace:
@@ -44,7 +43,7 @@ class Transfers:
 
     @asynccontextmanager
     async def turn(self, site: str, length: int) -> AsyncIterator[None]:
-        if length <= _SMALL_BYTES:
+        if length <= SMALL_PARCEL_BYTES:
             yield
         else:
             async with self._turns_of[site], self._turns:

@@ -1,5 +1,6 @@
 """Calls to the coordinator, and how their failures become this project's errors."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -236,17 +237,29 @@ class Connection:
                     stream.cancel()
 
     def answer(self, study: str | Plan, round_number: int, parcel: Parcel) -> None:
-        name, uid = _key(study)
+        (name, uid), its_turn = _key(study), threading.Event()
 
         def requests() -> Iterator[pb.AnswerRequest | bytes]:
             header = pb.AnswerHeader(
                 study=name, uid=uid, round=round_number, parcel=parcel.header.to_proto()
             )
             yield pb.AnswerRequest(header=header)
+            its_turn.wait()
             yield from framing.frames(parcel, pb.AnswerRequest.CHUNK_FIELD_NUMBER)
 
         with self.calling():
-            self._answer(requests(), metadata=METADATA)
+            if parcel.header.length <= wire.SMALL_PARCEL_BYTES:
+                its_turn.set()
+                self._answer(requests(), metadata=METADATA)
+                return
+            call = self._answer.future(requests(), metadata=METADATA)
+            try:
+                call.initial_metadata()
+                its_turn.set()
+                call.result()
+            finally:
+                call.cancel()
+                its_turn.set()
 
 
 def _assemble(

@@ -121,7 +121,8 @@ class StudyServiceServicer:
 
     def Answer(self, request_iterator, context):
         """Uploads an answer: a header, then chunks. It is durable before it is acknowledged. The
-        same answer again is harmless; a different one is refused.
+        same answer again is harmless; a different one is refused. An answer of over 128 KiB waits
+        for its turn, and should send no chunk until the response's headers come.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -56,7 +56,8 @@ class StudyServiceStub:
     """
     Answer: _grpc.StreamUnaryMultiCallable[_study_pb2.AnswerRequest, _study_pb2.AnswerResponse]
     """Uploads an answer: a header, then chunks. It is durable before it is acknowledged. The
-    same answer again is harmless; a different one is refused.
+    same answer again is harmless; a different one is refused. An answer of over 128 KiB waits
+    for its turn, and should send no chunk until the response's headers come.
     """
 
 @_typing.type_check_only
@@ -87,7 +88,8 @@ class StudyServiceAsyncStub(StudyServiceStub):
     """
     Answer: _aio.StreamUnaryMultiCallable[_study_pb2.AnswerRequest, _study_pb2.AnswerResponse]  # type: ignore[assignment]
     """Uploads an answer: a header, then chunks. It is durable before it is acknowledged. The
-    same answer again is harmless; a different one is refused.
+    same answer again is harmless; a different one is refused. An answer of over 128 KiB waits
+    for its turn, and should send no chunk until the response's headers come.
     """
 
 class StudyServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -151,7 +153,8 @@ class StudyServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_study_pb2.AnswerResponse, _abc.Awaitable[_study_pb2.AnswerResponse]]:
         """Uploads an answer: a header, then chunks. It is durable before it is acknowledged. The
-        same answer again is harmless; a different one is refused.
+        same answer again is harmless; a different one is refused. An answer of over 128 KiB waits
+        for its turn, and should send no chunk until the response's headers come.
         """
 
 def add_StudyServiceServicer_to_server(servicer: StudyServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

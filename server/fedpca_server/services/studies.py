@@ -12,6 +12,7 @@ from fedpca_common.framing import frames
 from fedpca_common.limits import MAX_DEADLINE_DAYS, MAX_LISTED_STUDIES
 from fedpca_common.parcel import Header, Parcel
 from fedpca_common.plan import Plan
+from fedpca_common.wire import SMALL_PARCEL_BYTES
 from fedpca_proto.v1 import study_pb2 as pb
 from fedpca_proto.v1 import study_pb2_grpc
 from fedpca_server.engine import Engine, OpenRound
@@ -147,7 +148,15 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
             study = self._store.find(first.header.study, site, first.header.uid)
             header = Header.from_proto(first.header.parcel)
             upload = Upload(self._engine, self._gate, holder, study, first.header.round, header)
-            await self._gate.to_the_end(upload.accept(request.chunk async for request in requests))
+
+            async def chunks() -> AsyncIterator[bytes]:
+                """First read once the upload has its turn."""
+                if header.length > SMALL_PARCEL_BYTES:
+                    await context.send_initial_metadata(())
+                async for request in requests:
+                    yield request.chunk
+
+            await self._gate.to_the_end(upload.accept(chunks()))
             return pb.AnswerResponse()
 
 
