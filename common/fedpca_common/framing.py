@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fedpca_common.parcel import CHUNK_BYTES, Parcel
 
 _LENGTH_DELIMITED = 2
@@ -24,7 +26,7 @@ def _prefix(field: int, size: int) -> bytes:
 def frames(parcel: Parcel, field: int) -> Iterator[bytes]:
     """The parcel's body as serialized messages, each with a chunk in this field."""
     for start in range(0, parcel.body.size, CHUNK_BYTES):
-        chunk = parcel.body[start : start + CHUNK_BYTES].data
+        chunk = np.ascontiguousarray(parcel.body[start : start + CHUNK_BYTES]).data
         yield _prefix(field, len(chunk)) + chunk
 
 
