@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from importlib.metadata import version
 
@@ -55,6 +57,21 @@ def test_a_terminal_gets_a_status_line_that_ends_before_the_summary(tables):
     assert "\x1b[?25h" in progress, "the cursor is shown again"
     assert summary.startswith("2 principal components of 150 rows")
     assert summary.rstrip().endswith("/out/report.html")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_ends_the_question_of_consent():
+    script = (
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); import polars; "
+        "from fedpca.cli.terminal import ask_consent; from fedpca_common.commands import run; "
+        "run(lambda: ask_consent('The plan', yes=False))"
+    )
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as process:
+        process.stdout.read(len("The plan\nSend"))
+        time.sleep(0.2)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
 
 
 def test_waiting_says_for_whom_and_says_it_once(capsys):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from fedpca.cli.options import OutFolder, Overwrite, take_options, with_options
-from fedpca.cli.terminal import TerminalProgress, print_report_link, print_summary
+from fedpca.cli.terminal import TerminalProgress, heed_ctrl_c, print_report_link, print_summary
 from fedpca.protocol.limits import SiteLimits
 from fedpca.report.account import size_text
 from fedpca.results.options import SaveOptions
@@ -38,6 +38,7 @@ def demo(
     names = (Path("fedpca-demo" + (f"-{number}" if number > 1 else "")) for number in count(1))
     out = out or next(name for name in names if overwrite or not name.exists())
     check_destination(out, overwrite=overwrite)
+    heed_ctrl_c()
     people = generate()
     n_people, n_variants = people.genotypes.shape
     print(f"Five sites hold {n_people:,} generated people with {n_variants:,} variants each.")
@@ -74,6 +75,7 @@ def simulate(
 
     saving = take_options(options, SaveOptions)
     check_destination(out, overwrite=saving["overwrite"])
+    heed_ctrl_c()
     progress = TerminalProgress(local=True)
     result = simulation.simulate(data, progress=progress, **options)
     progress.working("Writing the result")

@@ -1,5 +1,6 @@
 """What the terminal shows: progress, the question of consent, and the closing summary."""
 
+import signal
 import sys
 import time
 from datetime import timedelta
@@ -91,9 +92,18 @@ class TerminalProgress(Progress):
         )
 
 
+def heed_ctrl_c() -> None:
+    """Importing polars makes waits and prompts carry on through Ctrl-C. This undoes that."""
+    import polars  # noqa: F401
+
+    if sys.platform != "win32":
+        signal.siginterrupt(signal.SIGINT, True)
+
+
 def ask_consent(text: str, *, yes: bool) -> bool:
     """Show what would leave the site. With no one there to answer, the answer is no."""
     end_progress()
+    heed_ctrl_c()
     print(text, flush=True)
     try:
         return yes or input("Send this? [y/N] ").strip().lower() in ("y", "yes")
