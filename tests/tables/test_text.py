@@ -186,7 +186,12 @@ def test_rows_and_errors_are_counted_across_chunks(read):
 
 
 def test_names_like_ids():
-    assert all(map(is_id_name, ["id", "patient_id", "Sample Number", "PatientID", "Unnamed: 0"]))
+    assert all(
+        map(
+            is_id_name,
+            ["id", "patient_id", "Sample Number", "PatientID", "Unnamed: 0", "visit_date"],
+        )
+    )
     assert not any(map(is_id_name, ["ID1", "BID", "lipid", "sample_weight", "number_of_genes"]))
 
 

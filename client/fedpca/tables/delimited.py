@@ -24,11 +24,11 @@ from fedpca.tables.sheets import Batch, Sheet, frame_of, text_columns
 from fedpca_common.errors import InputError
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_CHUNK_BYTES = 2**22
+_CHUNK_BYTES = 2**23
 _HEAD_CHARACTERS = 2**22
 _MOST_ROW_BYTES = 2**29
 # One chunk is converted while the next is parsed.
-_IN_FLIGHT = 2
+_IN_FLIGHT = 3
 
 
 def open_binary(path: Path) -> IO[bytes]:

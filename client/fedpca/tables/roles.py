@@ -11,7 +11,8 @@ _SUBJECT = "(patient|pat|subject|subj|sample|participant|person|case|record|stud
 _ID_WORDS = re.compile(
     rf"(.* )?(id|identifier|uid|uuid|guid|mrn|barcode)|id .*[a-z].*"
     rf"|(.* )?{_SUBJECT} ?(id|number|num|no|nr|code|name)|{_SUBJECT}|unnamed [0-9]+( [0-9]+)?"
-    r"|index( level [0-9]+)?|iid|fid|eid|usubjid|ssn|zip( ?code)?|postcode|date|dob|row ?names"
+    r"|index( level [0-9]+)?|iid|fid|eid|usubjid|ssn|zip( ?code)?|postcode|dob|row ?names"
+    r"|(\w+ )?date|date .*"
 )
 
 
