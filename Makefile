@@ -12,7 +12,7 @@ test: $(VENV)/.has-test
 	$(BIN)/pytest -n 2
 
 # BENCH narrows the run, as in: make bench BENCH="dense study --size small usual"
-bench: $(VENV)/.has-test $(VENV)/.has-bench
+bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(BENCH)
 
 lint: $(VENV)/.has-test $(VENV)/.has-lint

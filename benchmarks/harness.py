@@ -59,7 +59,8 @@ def environment(**extra: str) -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if name not in _UNSET}
     threads = str(len(os.sched_getaffinity(0)))
     path = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
-    return env | {"OPENBLAS_NUM_THREADS": threads, "PATH": path, "PYTHONPATH": str(ROOT)} | extra
+    sources = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(ROOT)]))
+    return env | {"OPENBLAS_NUM_THREADS": threads, "PATH": path, "PYTHONPATH": sources} | extra
 
 
 def _best(measure: Callable[[], Measure], repeats: int) -> Measure:

@@ -18,6 +18,19 @@ _INTERRUPTED = 130
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for a script to read.")]
 
 
+def _print_version(context: typer.Context, asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"{context.info_name} {version('fedpca')}")
+        raise typer.Exit
+
+
+Version = Annotated[
+    bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+]
+
+
 def run(app: Callable[[], object]) -> None:
     """Run a program. An expected failure prints its cause and the next step."""
     # gRPC's core would print its own account of failures that are explained here.

@@ -8,7 +8,7 @@ from typing import Annotated
 import platformdirs
 import typer
 
-from fedpca_common.commands import AsJson, print_json, print_next, print_table, run
+from fedpca_common.commands import Version, AsJson, print_json, print_next, print_table, run
 from fedpca_common.errors import InputError
 from fedpca_common.limits import DEFAULT_KEEP_DAYS
 
@@ -37,19 +37,9 @@ def _check_new_file(path: Path) -> None:
         raise InputError(f"{path} exists, or its folder does not.", "Choose another file name.")
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"fedpca-coordinator {version('fedpca')}")
-        raise typer.Exit
-
-
 @app.callback()
 def options(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
-    ] = False,
+    _: Version = False,
 ) -> None:
     pass
 

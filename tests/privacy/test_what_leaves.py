@@ -97,3 +97,14 @@ def test_nothing_is_sent_without_consent(cluster, tap, tmp_path):
     assert "With only two sites" in shown[0]
     assert not tap.uploads
     assert cluster.sites["a"].status("pair").state == "open"
+
+
+def test_no_masked_number_leaves_until_the_fingerprint_is_confirmed(cluster, tap):
+    cluster.create(k=2)
+    shown = []
+    errors = cluster.join_all(PARTS, confirm=shown.append)
+    assert all("not confirmed" in error.cause for error in errors)
+    assert shown == [shown[0]] * 3
+    assert len(tap.uploads) == 1
+    results = cluster.join_all(PARTS, confirm=shown[0].__eq__)
+    assert [result.summary["n_rows"] for result in results] == [270] * 3

@@ -28,7 +28,7 @@ def test_encryption_does_not_change_the_answer(dim, sites):
 
 
 def test_a_sketch_that_is_too_large_is_taken_in_narrow_blocks(monkeypatch):
-    monkeypatch.setattr(averaging, "_SKETCH_ENTRIES", 0)
+    monkeypatch.setattr(averaging, "SKETCH_ENTRIES", 0)
     parts = spiked(np.random.default_rng(2), [90] * 20, 300, (9, 6, 4))
     masked = MemoryStudy(parts, k=3, method="one-shot", encrypt=True)
     found = masked.run()[0].components

@@ -9,7 +9,7 @@ from typer.core import TyperCommand
 
 from fedpca import cli
 from fedpca.cli.terminal import end_progress
-from fedpca_common.commands import run
+from fedpca_common.commands import Version, run
 
 
 class _GroupedHelp(TyperCommand):
@@ -41,20 +41,10 @@ for _module in pkgutil.iter_modules(cli.__path__):
         app.add_typer(_commands)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"fedpca {version('fedpca')}")
-        raise typer.Exit
-
-
 @app.callback()
 def _start(
     context: typer.Context,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
-    ] = False,
+    version: Version = False,
 ) -> None:
     """The PCA of data that several institutions hold and may not pool.
 

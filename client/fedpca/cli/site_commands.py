@@ -11,14 +11,15 @@ import typer
 from fedpca.cli.options import (
     HomeFolder,
     OutFolder,
-    Overwrite,
     StudyName,
     Yes,
     home_flag,
+    take_options,
     with_options,
 )
-from fedpca.cli.terminal import TerminalProgress, ask_consent, print_summary
+from fedpca.cli.terminal import TerminalProgress, ask_consent, ask_fingerprint, heed_ctrl_c, print_summary
 from fedpca.protocol.limits import SiteLimits
+from fedpca.results.options import SaveOptions
 from fedpca.site.home import DEFAULT_HOME
 from fedpca.sources import ReadOptions
 from fedpca_common.commands import AsJson, print_json, print_next, print_table
@@ -76,13 +77,19 @@ def create(
 
 
 @app.command()
-@with_options(ReadOptions, SiteLimits)
+@with_options(ReadOptions, SiteLimits, SaveOptions)
 def join(
     study: StudyName,
     data: Annotated[Path, typer.Argument(help="This site's data.")],
     out: OutFolder,
     yes: Yes = False,
-    overwrite: Overwrite = False,
+    confirm: Annotated[
+        bool,
+        typer.Option(
+            "--confirm",
+            help="Before any masked number leaves, ask whether all sites see one fingerprint.",
+        ),
+    ] = False,
     wait: Annotated[
         float | None,
         typer.Option(
@@ -102,22 +109,24 @@ def join(
     from fedpca.results.folder import check_destination
     from fedpca.site.site import Site
 
-    check_destination(out, overwrite=overwrite)
+    saving = take_options(options, SaveOptions)
+    check_destination(out, overwrite=saving["overwrite"])
+    heed_ctrl_c()
     # With --json, standard output holds the summary alone.
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         result = Site(home).join(
             study,
             data,
             consent=lambda text: ask_consent(text, yes=yes),
+            confirm=ask_fingerprint if confirm else None,
             progress=TerminalProgress(),
             wait=wait,
             **options,
         )
-    result.save(out, overwrite=overwrite)
-    if as_json:
-        return print_json(result.summary)
-    print_summary(result.summary, out)
-    print_next("to score new rows", "fedpca", "project", out / "model.npz", "DATA", "--out", "FILE")
+    result.save(out, **saving)
+    print_summary(result.summary, out, as_json=as_json)
+    if not as_json:
+        print_next("to score new rows", "fedpca", "project", out, "DATA", "--out", "FILE")
 
 
 @app.command()

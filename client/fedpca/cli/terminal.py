@@ -100,16 +100,26 @@ def heed_ctrl_c() -> None:
         signal.siginterrupt(signal.SIGINT, True)
 
 
-def ask_consent(text: str, *, yes: bool) -> bool:
-    """Show what would leave the site. With no one there to answer, the answer is no."""
+def _ask(question: str) -> bool:
+    """With no one there to answer, the answer is no."""
     end_progress()
     heed_ctrl_c()
-    print(text, flush=True)
     try:
-        return yes or input("Send this? [y/N] ").strip().lower() in ("y", "yes")
+        return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:
         print()
         return False
+
+
+def ask_consent(text: str, *, yes: bool) -> bool:
+    """Show what would leave the site."""
+    end_progress()
+    print(text, flush=True)
+    return yes or _ask("Send this?")
+
+
+def ask_fingerprint(fingerprint: str) -> bool:
+    return _ask(f"Has every other site told you, not through the operator, that it sees {fingerprint}?")
 
 
 def print_summary(summary: Summary, out: Path, *, as_json: bool = False) -> None:

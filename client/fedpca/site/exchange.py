@@ -24,11 +24,16 @@ _REASONS = (
 )
 
 
+class UnconfirmedError(RefusedError):
+    """The site may yet confirm the fingerprint, so the study stays open."""
+
+
 @dataclass
 class Exchange:
     """`conversation` is None where the site's part has ended, and it only fetches the result.
 
-    `vet` raises if a question or result is too large to be taken in.
+    `vet` raises if a question or result is too large to be taken in. `confirm` is given the
+    fingerprint before the first masked answer leaves.
     """
 
     site: str
@@ -38,21 +43,23 @@ class Exchange:
     conversation: Conversation | None
     vet: Callable[[Header], None]
     progress: Progress
+    confirm: Callable[[str], bool] | None = None
 
     def run(self) -> Parcel:
         """Answer until the result comes."""
         if self.conversation:
             for past in self.journal.history(self.plan):
                 self.conversation.retrace(*past)
-        shown = None
+            self._show(self.conversation.fingerprint)
         while True:
             step = patiently(self._next_round, self.plan.deadline, self.progress)
-            if self.conversation and self.conversation.fingerprint != shown:
-                shown = self.conversation.fingerprint
-                self.progress.note(f"Study fingerprint, the same at every site: {shown}")
             if step is not None:
                 self.journal.end(self.plan)
                 return step
+
+    def _show(self, fingerprint: str | None) -> None:
+        if fingerprint:
+            self.progress.note(f"Study fingerprint, the same at every site: {fingerprint}")
 
     def _next_round(self) -> Parcel | None:
         try:
@@ -66,6 +73,8 @@ class Exchange:
         self.progress.answering(step.round, step.kind, step.residual)
         try:
             answer = self.journal.recorded_answer(self.plan, step) or self._answer(step)
+        except UnconfirmedError:
+            raise
         except FedPCAError as error:
             self._withdraw(error)
             raise
@@ -75,7 +84,15 @@ class Exchange:
     def _answer(self, question: Question) -> Parcel:
         if self.conversation is None:
             raise ProtocolError(f"This site's part in the study {self.plan.name} has ended.")
+        known = self.conversation.fingerprint
         answer = self.conversation.answer(question)
+        if not known and (fingerprint := self.conversation.fingerprint):
+            self._show(fingerprint)
+            if self.confirm and not self.confirm(fingerprint):
+                raise UnconfirmedError(
+                    "The fingerprint was not confirmed, so no masked number was sent.",
+                    "If the sites see the same one, join again. If not, cancel the study.",
+                )
         self.journal.record(self.plan, question, answer, self.conversation.masking)
         return answer
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache
 
 from fedpca_common.errors import ProtocolError
+from fedpca_common.linalg.averaging import SKETCH_ENTRIES
 from fedpca_common.linalg.eigensolver import block_width
 from fedpca_common.parcel import Header
 from fedpca_common.plan import Plan
@@ -13,9 +14,6 @@ _BYTES_PER_SITE = 2**13
 
 # Beside a block or the components: names, centres, weights and lists of what was dropped.
 _OTHER_COLUMNS = 32
-
-# A sketch is wider than a block only while it has at most this many entries.
-_SKETCH_ENTRIES = 2**24
 
 
 def size_check(plan: Plan, listing_bytes: Callable[[], int]) -> Callable[[Header], None]:
@@ -28,7 +26,7 @@ def size_check(plan: Plan, listing_bytes: Callable[[], int]) -> Callable[[Header
     @cache
     def most() -> int:
         features = listing_bytes()
-        sketch = min(features * (len(plan.sites) * plan.k + 10), _SKETCH_ENTRIES)
+        sketch = min(features * (len(plan.sites) * plan.k + 10), SKETCH_ENTRIES)
         return base + 8 * (features * (block_width(plan.k) + _OTHER_COLUMNS) + sketch)
 
     def check(header: Header) -> None:

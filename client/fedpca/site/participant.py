@@ -30,6 +30,7 @@ class Participant:
     limits: SiteLimits
     progress: Progress
     turn: AbstractContextManager[object] = field(default_factory=nullcontext)
+    confirm: Callable[[str], bool] | None = None
 
     def take_part(
         self, plan: Plan, dataset: Dataset, digest: bytes, consent: bool | Callable[[str], bool]
@@ -59,7 +60,7 @@ class Participant:
             return sum(array.nbytes for array in dataset.introduce(plan, self.limits).values())
 
         vet = size_check(plan, listing_bytes)
-        exchange = Exchange(site, plan, self.connection, journal, conversation, vet, self.progress)
+        exchange = Exchange(site, plan, self.connection, journal, conversation, vet, self.progress, self.confirm)
         outcome = exchange.run()
         self.progress.working("Computing the scores")
         with self.turn:

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, Unpack
 
 import filelock
 
+from fedpca.keywords import JoinKeywords, StudyKeywords
 from fedpca.progress import Progress
 from fedpca.protocol.limits import SiteLimits
 from fedpca.results.result import Result
@@ -77,7 +78,7 @@ class Site:
         sites: Iterable[str],
         *,
         deadline: float = DEFAULT_DEADLINE_DAYS,
-        **options: Any,
+        **options: Unpack[StudyKeywords],
     ) -> Status:
         """Open a study. `deadline` is in days, and `options` are those of `StudyOptions`."""
         (chosen,) = split_options(options, StudyOptions)
@@ -93,9 +94,8 @@ class Site:
 
     def cancel(self, study: str) -> Status:
         """End an open study for all its sites."""
-        return self._ask(lambda connection: [connection.cancel(study, CANCEL_REASON_UNSPECIFIED)])[
-            0
-        ]
+        (ended,) = self._ask(lambda line: [line.cancel(study, CANCEL_REASON_UNSPECIFIED)])
+        return ended
 
     def _ask(self, call: Callable[[Connection], list[Status]]) -> list[Status]:
         """Deliver any withdrawal that is owed, and let go of the studies that have ended."""
@@ -137,14 +137,16 @@ class Site:
         data: object,
         *,
         consent: bool | Callable[[str], bool],
+        confirm: Callable[[str], bool] | None = None,
         progress: Progress | None = None,
         wait: float | None = None,
-        **options: Any,
+        **options: Unpack[JoinKeywords],
     ) -> Result:
         """Take part in a study, or go on with it, and return this site's result.
 
         Nothing is sent unless `consent` is true, or returns true when it is given the plan in
-        plain words. `options` are those of `ReadOptions` and `SiteLimits`.
+        plain words. No masked number is sent unless `confirm`, if there is one, returns true for
+        the study's fingerprint. `options` are those of `ReadOptions` and `SiteLimits`.
 
         If the coordinator is down at the start, this tries for `wait` seconds: by default for
         ten, or until the deadline of a study that the site has begun. Later outages are always
@@ -166,7 +168,7 @@ class Site:
             progress.working("Reading the data")
             dataset = open_dataset(data, reading)
             with Connection(self.credentials) as connection:
-                participant = Participant(self.credentials, connection, journal, limits, progress)
+                participant = Participant(self.credentials, connection, journal, limits, progress, confirm=confirm)
                 try:
                     return participant.take_part(status.plan, dataset, dataset.digest(), consent)
                 except OSError as error:

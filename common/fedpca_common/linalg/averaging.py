@@ -23,7 +23,7 @@ from fedpca_common.linalg.operator import Operator
 # The eigenvalues of P crowd together, so its residuals must be far below the usual tolerance.
 AVERAGE_TOLERANCE = 1e-11
 
-_SKETCH_ENTRIES = 2**24
+SKETCH_ENTRIES = 2**24
 # An eigenvalue of P below this is rounding: no site's basis holds that direction.
 _NO_SUPPORT = 1e-8
 
@@ -86,7 +86,7 @@ class ProjectorSum(Operator):
 def sketch_width(dim: int, k: int, sites: int) -> int | None:
     """Columns of the one product that determines P, or None where that is too large."""
     width = min(dim, sites * k + 10)
-    return width if dim * width <= _SKETCH_ENTRIES or width <= 4 * block_width(k) else None
+    return width if dim * width <= SKETCH_ENTRIES or width <= 4 * block_width(k) else None
 
 
 def nystrom(probe: Array, product: Array, k: int) -> Average:
