@@ -19,7 +19,7 @@ import numba
 import numpy as np
 import polars as pl
 
-from benchmarks.cases.study import _own_processes
+from benchmarks.cases.study import own_processes
 from benchmarks.harness import Measure, Row, cached, call, command, timed
 
 K = 10
@@ -130,7 +130,7 @@ def _studies(n: int, d: int, populations: int, work: Path) -> Iterator[Row]:
     yield row("exact", "API", call(simulate, folder, "exact", repeats=1))
     cold = command(*study, "--method", "exact", repeats=1, NUMBA_CACHE_DIR=str(work / "cold"))
     yield row("exact, cold kernel cache", "CLI", cold)
-    yield row("exact, own processes", "CLI", _own_processes(beds, work))
+    yield row("exact, own processes", "CLI", own_processes(beds, work))
     yield from _projections(f"{case}, projection", folder / "pooled.bed", out, work)
 
 

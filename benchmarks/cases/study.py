@@ -51,7 +51,7 @@ def _row(case: str, ours: Measure, out: Path, peer: Measure, folder: Path, sites
     return Row(case, "CLI", ours, "scikit-learn script", peer, accuracy, summary["rounds"], sent)
 
 
-def _own_processes(paths: list[Path], work: Path) -> Measure:
+def own_processes(paths: list[Path], work: Path) -> Measure:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -113,7 +113,7 @@ def _arrays(n: int, d: int, dtype: str, spectrum: str, work: Path) -> Iterator[R
     if n == INPUTS["usual"][0][0]:
         cold = command(*simulate, "exact", repeats=1, NUMBA_CACHE_DIR=str(work / "cold"))
         yield _row(f"{case}, exact, cold kernel cache", cold, work / "out", peer, folder)
-    apart = _own_processes(paths, work)
+    apart = own_processes(paths, work)
     yield _row(f"{case}, exact, own processes", apart, work / "a-out", peer, folder, len(SITES))
     mine, fit = call(simulate_arrays, paths, repeats=1), call(fit_array, folder)
     components, summary = mine.value

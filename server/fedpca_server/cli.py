@@ -8,7 +8,7 @@ from typing import Annotated
 import platformdirs
 import typer
 
-from fedpca_common.commands import Version, AsJson, print_json, print_next, print_table, run
+from fedpca_common.commands import AsJson, Version, print_json, print_next, print_table, run
 from fedpca_common.errors import InputError
 from fedpca_common.limits import DEFAULT_KEEP_DAYS
 

@@ -2,7 +2,7 @@
 
 import pkgutil
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperCommand

@@ -17,7 +17,13 @@ from fedpca.cli.options import (
     take_options,
     with_options,
 )
-from fedpca.cli.terminal import TerminalProgress, ask_consent, ask_fingerprint, heed_ctrl_c, print_summary
+from fedpca.cli.terminal import (
+    TerminalProgress,
+    ask_consent,
+    ask_fingerprint,
+    heed_ctrl_c,
+    print_summary,
+)
 from fedpca.protocol.limits import SiteLimits
 from fedpca.results.options import SaveOptions
 from fedpca.site.home import DEFAULT_HOME

@@ -119,7 +119,9 @@ def ask_consent(text: str, *, yes: bool) -> bool:
 
 
 def ask_fingerprint(fingerprint: str) -> bool:
-    return _ask(f"Has every other site told you, not through the operator, that it sees {fingerprint}?")
+    return _ask(
+        f"Has every other site told you, not through the operator, that it sees {fingerprint}?"
+    )
 
 
 def print_summary(summary: Summary, out: Path, *, as_json: bool = False) -> None:

@@ -60,7 +60,9 @@ class Participant:
             return sum(array.nbytes for array in dataset.introduce(plan, self.limits).values())
 
         vet = size_check(plan, listing_bytes)
-        exchange = Exchange(site, plan, self.connection, journal, conversation, vet, self.progress, self.confirm)
+        exchange = Exchange(
+            site, plan, self.connection, journal, conversation, vet, self.progress, self.confirm
+        )
         outcome = exchange.run()
         self.progress.working("Computing the scores")
         with self.turn:

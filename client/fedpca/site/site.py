@@ -168,7 +168,9 @@ class Site:
             progress.working("Reading the data")
             dataset = open_dataset(data, reading)
             with Connection(self.credentials) as connection:
-                participant = Participant(self.credentials, connection, journal, limits, progress, confirm=confirm)
+                participant = Participant(
+                    self.credentials, connection, journal, limits, progress, confirm=confirm
+                )
                 try:
                     return participant.take_part(status.plan, dataset, dataset.digest(), consent)
                 except OSError as error:
