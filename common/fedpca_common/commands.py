@@ -18,11 +18,11 @@ _INTERRUPTED = 130
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for a script to read.")]
 
 
-def _print_version(context: typer.Context, asked: bool) -> None:
+def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        print(f"{context.info_name} {version('fedpca')}")
+        print(f"fedpca {version('fedpca')}")
         raise typer.Exit
 
 
