@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from fedpca_common.arrays import Arrays
+from fedpca_common.arrays import Array, Arrays
 from fedpca_common.drafts import Draft, mapped
 from fedpca_common.files import check_format
 from fedpca_common.parcel import Header, Parcel, body_of, layout_of
@@ -42,7 +42,8 @@ CREATE TABLE parcels (
 class Database:
     """Any thread may use it, and other processes may open the same file.
 
-    `durable=False` skips syncing, for state that is thrown away when the process ends.
+    `durable=False` skips syncing and keeps parcels in memory, for state that is thrown away when
+    the process ends.
     """
 
     def __init__(self, path: Path, schema: str, version: int, *, durable: bool = True) -> None:
@@ -50,12 +51,13 @@ class Database:
         self.folder = path.with_suffix(".parcels")
         self.folder.mkdir(mode=0o700, exist_ok=True)
         path.touch(mode=0o600)
-        self._durable = durable
+        self.durable = durable
         self._lock = threading.RLock()
         self._writer: int | None = None
         self._readers: list[sqlite3.Connection] = []
         self._kept: list[Draft] = []
         self._dropped: list[str] = []
+        self._held: dict[tuple[str, str], Array] = {}
         self.connection = self._connect()
         try:
             self._prepare(schema, version)
@@ -67,7 +69,7 @@ class Database:
         return sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
 
     def _prepare(self, schema: str, version: int) -> None:
-        self.query(f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'}")
+        self.query(f"PRAGMA synchronous = {'FULL' if self.durable else 'OFF'}")
         self.query("PRAGMA secure_delete = ON")
         if not self._version():
             self.query("PRAGMA journal_mode = WAL")
@@ -145,7 +147,7 @@ class Database:
 
     def draft(self, header: Header, prefix: str = "") -> Draft:
         """`prefix` starts the name of its file, by which `sweep` can tell whose it is."""
-        return Draft(header, self.folder, self._durable, prefix)
+        return Draft(header, self.folder, self.durable, prefix)
 
     @contextmanager
     def drafted(self, parcel: Parcel, prefix: str = "") -> Iterator[Draft]:
@@ -175,19 +177,27 @@ class Database:
             draft.inline,
         )
         self._kept.append(draft)
+        if draft.held is not None:
+            self._held[owner, name] = draft.held
 
     def drop(self, owner: str, pattern: str = "*") -> None:
         """Forget the parcels whose names match a glob. Call this inside a transaction."""
         rows = self.query(
-            "DELETE FROM parcels WHERE owner = ? AND name GLOB ? RETURNING file", owner, pattern
+            "DELETE FROM parcels WHERE owner = ? AND name GLOB ? RETURNING name, file",
+            owner,
+            pattern,
         )
-        self._dropped += [file for (file,) in rows if file]
+        self._dropped += [file for _, file in rows if file]
+        for name, _ in rows:
+            self._held.pop((owner, name), None)
 
     def parcel(self, owner: str, name: str) -> Parcel | None:
         with self._lock:
             for header, file, body in self.query(
                 "SELECT header, file, body FROM parcels WHERE owner = ? AND name = ?", owner, name
             ):
+                if not self.durable:
+                    return Parcel(Header.from_bytes(header), self._held[owner, name])
                 if not file:
                     return Parcel(Header.from_bytes(header), np.frombuffer(body, np.uint8))
                 with (self.folder / file).open("rb") as stream:

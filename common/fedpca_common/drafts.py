@@ -24,30 +24,37 @@ _PIECE_BYTES = 2**21
 
 
 class Draft:
-    """It vanishes unless a transaction keeps it."""
+    """It vanishes unless a transaction keeps it. If not durable, it is `held` in memory."""
 
     def __init__(self, header: Header, folder: Path, durable: bool, prefix: str) -> None:
         self.header = header
         self.inline = bytearray()
         self.path = None
         self.kept = False
-        self._durable = durable
-        if header.length > INLINE_BYTES:
+        self.held = None if durable else np.empty(header.length, np.uint8)
+        self._written = 0
+        if durable and header.length > INLINE_BYTES:
             if shutil.disk_usage(folder).free < header.length + _RESERVE_BYTES:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
             self.path = folder / (prefix + secrets.token_hex(16))
         self._file = self.path.open("xb+") if self.path else None
 
     def write(self, data: bytes | memoryview) -> None:
-        if self._file:
+        if self.held is not None:
+            start, self._written = self._written, self._written + len(data)
+            self.held[start : self._written] = np.frombuffer(data, np.uint8)
+        elif self._file:
             self._file.write(data)
         else:
             self.inline += data
 
     def fill(self, body: memoryview) -> None:
         """Write and seal a whole body that will be read again only after a fault."""
+        if self.held is not None:
+            self.held = np.frombuffer(body, np.uint8)
+            return
         start = 0
-        if self._file and self._durable and len(body) > _PIECE_BYTES:
+        if self._file and len(body) > _PIECE_BYTES:
             start = _write_past_cache(self._file.fileno(), body)
             self._file.seek(start)
         self.write(body[start:])
@@ -55,12 +62,13 @@ class Draft:
 
     def seal(self) -> Parcel:
         """Finish writing. The parcel that this returns is read only where it is touched."""
+        if self.held is not None:
+            return Parcel(self.header, self.held)
         if not (self._file and self.path):
             return Parcel(self.header, np.frombuffer(self.inline, np.uint8))
         self._file.flush()
-        if self._durable:
-            os.fsync(self._file.fileno())
-            sync_folder(self.path.parent)
+        os.fsync(self._file.fileno())
+        sync_folder(self.path.parent)
         return mapped(self.header, self._file.fileno())
 
     def __enter__(self) -> Self:

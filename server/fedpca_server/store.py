@@ -206,6 +206,9 @@ class Store:
                 self._database.query("INSERT INTO rounds VALUES (?, ?, ?)", study, number, kind)
                 self._database.query("UPDATE studies SET round = ? WHERE uid = ?", number, study)
                 self._database.keep(study, f"{number}/question", draft)
+            # Past rounds serve only to retrace the study after a restart.
+            for past in () if self._database.durable else ("question", "total"):
+                self._database.drop(study, f"{number - 1}/{past}")
         return question
 
     def answered(self, study: str, number: int) -> set[str]:
