@@ -18,6 +18,7 @@ from fedpca.simulation import simulate
 from fedpca.tables.table import Table
 from fedpca_common.arrays import Array
 from fedpca_common.linalg.subspace import sin_theta
+from fedpca_common.plan import Method
 
 K = 2
 
@@ -98,11 +99,12 @@ def run_trials(people: People, progress: Progress) -> Iterator[Trial]:
 
     mixed = split(np.random.default_rng(0).permutation(people.regions))
     regional = split(people.regions)
-    for title, tables, method in (
+    runs: list[tuple[str, dict[str, Table], Method]] = [
         ("one-shot, each site holds people from everywhere", mixed, "one-shot"),
         ("one-shot, each site holds one region", regional, "one-shot"),
         ("the default, each site holds one region", regional, "auto"),
-    ):
+    ]
+    for title, tables, method in runs:
         simulation = simulate(tables, k=K, method=method, progress=progress)
         sizes = {
             site: held.n_rows * _VARIANTS * people.genotypes.itemsize

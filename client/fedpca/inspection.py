@@ -5,7 +5,7 @@ from typing import Unpack
 
 from fedpca.dataset import Dataset
 from fedpca.keywords import ReadKeywords
-from fedpca.protocol.consent import _method_disclosures
+from fedpca.protocol.consent import method_disclosures
 from fedpca.protocol.limits import SiteLimits
 from fedpca.sources import ReadOptions, open_dataset
 from fedpca.tables.table import Table
@@ -27,7 +27,7 @@ def check(dataset: Dataset, study: StudyOptions, limits: SiteLimits) -> list[str
     if isinstance(dataset, Table):
         study = replace(study, k=min(study.k, len(dataset.features)))
     plan = Plan.draft("check", ("a", "b", "c"), study)
-    leaving = dataset.disclosures(plan) + _method_disclosures(plan)
+    leaving = dataset.disclosures(plan) + method_disclosures(plan)
     return [
         *dataset.describe(),
         "",

@@ -10,8 +10,7 @@ class StudyKeywords(TypedDict, total=False):
     """What to compute: `StudyOptions`."""
 
     k: int
-    # Programs often loop over the methods, which makes a plain string of them.
-    method: Method | str
+    method: Method
     encrypt: bool
     center: Center
     standardize: bool

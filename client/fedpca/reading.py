@@ -29,7 +29,7 @@ def needs_extra(extra: str, what: str) -> Iterator[None]:
     except ImportError as error:
         raise InputError(
             f"{what} needs the library {error.name}, which is not installed.",
-            f"Install fedpca with its extra: fedpca[{extra}].",
+            f'Run `pip install ".[{extra}]"` in the folder of fedpca.',
         ) from error
 
 

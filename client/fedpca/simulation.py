@@ -139,7 +139,10 @@ def _run(
                 for participant, dataset in zip(participants, datasets.values(), strict=True)
             ]
             try:
-                wait(futures, return_when="FIRST_EXCEPTION")
+                # A wait with no timeout would not hear Ctrl-C once polars is loaded.
+                while (state := wait(futures, 0.2, "FIRST_EXCEPTION")).not_done:
+                    if any(future.exception() for future in state.done):
+                        break
             finally:
                 status = first.cancel(plan.name, CANCEL_REASON_COMPUTATION)
     errors = [error for future in futures if (error := future.exception())]

@@ -1,20 +1,24 @@
 """Real numbers as integers that can be masked and summed.
 
-Counts and products use 64-bit words. Each product entry has its own scale, from a bound that
+Counts and products use machine words. Each product entry has its own scale, from a bound that
 both ends can compute, so a small column keeps its digits beside a large one. Column totals have
 no bound in advance, and the variance cancels at a large offset, so they use 512-bit integers
 and the subtraction is exact. Overflow is an error, never a clip.
 """
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fedpca_common.arrays import WIDE, Array
 from fedpca_common.errors import StudyFailedError
 from fedpca_common.limits import MAX_SITES
+from fedpca_common.plan import Plan
 
-# A value at its bound becomes 2**61. The remaining bit is headroom for rounding.
-_UNIT = 2.0**61
-_HEADROOM = 2.0
+# A value at its bound fills all but two bits: the sign, and headroom for rounding.
+_HEADROOM = 1.5
 _WIDE_BYTES = WIDE.itemsize
 _WIDE_LIMIT = 2 ** (8 * _WIDE_BYTES - 1) // MAX_SITES
 _MEAN_BITS = 128
@@ -28,32 +32,54 @@ def _overflow() -> StudyFailedError:
     )
 
 
+def _unit(dtype: DTypeLike) -> float:
+    return float(2 ** (8 * np.dtype(dtype).itemsize - 2))
+
+
+def _pieces(array: Array) -> Iterator[slice]:
+    """Runs of rows that stay in the cache, so that no temporary array has the full size."""
+    step = max(1, _PIECE_ENTRIES * len(array) // max(array.size, 1))
+    return (slice(start, start + step) for start in range(0, len(array), step))
+
+
+def _scales(row_scale: Array | float, column_scale: Array | float, rows: slice) -> Array | float:
+    if isinstance(row_scale, np.ndarray) and isinstance(column_scale, np.ndarray):
+        # BLAS forms this several times faster than broadcasting does.
+        return np.asarray(row_scale[rows, None] @ column_scale[None])
+    return (
+        row_scale[rows, None] if isinstance(row_scale, np.ndarray) else row_scale
+    ) * column_scale
+
+
 def encode(
-    values: Array, row_bound: Array | float = 1.0, column_bound: Array | float = 1.0
+    values: Array,
+    row_bound: Array | float = 1.0,
+    column_bound: Array | float = 1.0,
+    word: str = "u8",
 ) -> Array:
-    """Turn one site's term into 64-bit words.
+    """Turn one site's term into words of 64 bits ("u8") or of 32 ("u4").
 
     Entry (j, c) of every term, and of the total, must be at most row_bound[j]·column_bound[c].
     """
-    words = np.empty(values.shape, np.int64)
-    factor = _UNIT / np.asarray(column_bound)
-    # Pieces stay in the cache, and need no temporary array of full size.
-    step = max(1, _PIECE_ENTRIES * len(values) // max(values.size, 1))
-    for start in range(0, len(values), step):
-        rows = slice(start, start + step)
-        scaled = np.multiply(values[rows], factor, dtype=np.float64)
-        scaled /= row_bound[rows, None] if isinstance(row_bound, np.ndarray) else row_bound
-        if not np.abs(scaled).max(initial=0) <= _HEADROOM * _UNIT:
+    words, unit = np.empty(values.shape, word.replace("u", "i")), _unit(word)
+    row_scale, column_scale = 1 / row_bound, unit / column_bound
+    for rows in _pieces(values):
+        scaled = np.array(values[rows], np.float64, order="C")
+        scaled *= _scales(row_scale, column_scale, rows)
+        if not max(scaled.max(initial=0), -scaled.min(initial=0)) <= _HEADROOM * unit:
             raise _overflow()
         words[rows] = np.rint(scaled, out=scaled)
-    return words.view(np.uint64)
+    return words.view(word)
 
 
 def decode(
     words: Array, row_bound: Array | float = 1.0, column_bound: Array | float = 1.0
 ) -> Array:
-    values: Array = words.view(np.int64) * (np.asarray(column_bound) / _UNIT)
-    values *= row_bound[:, None] if isinstance(row_bound, np.ndarray) else row_bound
+    """32-bit words give float32."""
+    signed, column_scale = words.view(f"i{words.itemsize}"), column_bound / _unit(words.dtype)
+    values = np.empty(words.shape, f"f{words.itemsize}")
+    for rows in _pieces(words):
+        values[rows] = signed[rows] * _scales(row_bound, column_scale, rows)
     return values
 
 
@@ -64,11 +90,23 @@ def product_bounds(spread: Array, block: Array) -> tuple[Array, Array]:
     scales are not rounded to powers of two, so machines that differ in the last bit of this
     sum differ only in the last bit of the result.
     """
-    return spread, np.maximum(np.einsum("i,ic->c", spread, np.abs(block)), 1e-200)
+    sums = [spread[rows] @ np.abs(block[rows], dtype=np.float64) for rows in _pieces(block)]
+    return spread, np.maximum(np.sum(sums, axis=0), 1e-200)
+
+
+def product_word(plan: Plan, n_rows: int, block: Array) -> str:
+    """32 bits for a float32 block, where their rounding stays below a quarter of the tolerance.
+
+    Rounding at m sites adds at most about 0.3·√m·2⁻³⁰·trace to a residual. A float32 block means
+    that θ_1 ≤ 1000·θ_K, so the trace is at most (1000·K + rank)·θ_K.
+    """
+    trace = 1000 * plan.k + min(n_rows, len(block))
+    noise = 0.3 * math.sqrt(len(plan.sites)) * trace / _unit("u4")
+    return "u4" if block.dtype == np.float32 and noise <= plan.tol / 4 else "u8"
 
 
 def add(total: Array, term: Array, *, subtract: bool = False) -> None:
-    """Add in place, modulo 2**64 or 2**512."""
+    """Add in place, modulo the size of the word."""
     if total.dtype != WIDE:
         (np.subtract if subtract else np.add)(total, term, out=total)
         return

@@ -34,7 +34,7 @@ class Masker:
         ]
 
     def mask(self, arrays: Arrays, round_number: int, transcript: bytes) -> None:
-        """Mask contiguous arrays of 64-bit or 512-bit integers, in place."""
+        """Mask contiguous arrays of unsigned words, in place."""
         info = b"fedpca mask v1" + round_number.to_bytes(4, "big") + transcript
         streams = []
         for secret, subtract in self._secrets:
@@ -43,7 +43,7 @@ class Masker:
             streams.append((cipher.encryptor(), subtract))
         buffer = bytearray(_PIECE_BYTES + 16)
         for _, array in sorted(arrays.items()):
-            if array.dtype not in (np.uint64, WIDE) or not array.flags.c_contiguous:
+            if array.dtype not in (np.uint32, np.uint64, WIDE) or not array.flags.c_contiguous:
                 raise TypeError("only contiguous integer words can be masked")
             flat, step = array.reshape(-1), _PIECE_BYTES // array.itemsize
             for start in range(0, flat.size, step):

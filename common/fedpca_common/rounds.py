@@ -11,6 +11,7 @@ FEATURES = "features"
 BASIS = "basis"
 
 # Rounds of which it can read only the sum.
+FILLED = "filled"  # Readable in a study with no masks.
 ROWS = "rows"
 COUNTS = "counts"
 TOTALS = "totals"

@@ -12,7 +12,7 @@ import fedpca
 from fedpca import keywords
 from fedpca.protocol.limits import SiteLimits
 from fedpca.sources import ReadOptions
-from fedpca_common.plan import Method, StudyOptions
+from fedpca_common.plan import StudyOptions
 from support.oracles import sin_theta, spiked, svd_pca
 
 PARTS = [part + 100 for part in spiked(np.random.default_rng(0), [40, 50, 60], 4)]
@@ -29,7 +29,7 @@ TRUTH = svd_pca(np.vstack(PARTS), 2)[0]
     ],
 )
 def test_the_typed_keywords_are_the_options(typed, options):
-    hints = get_type_hints(options) | {"method": Method | str}
+    hints = get_type_hints(options)
     assert get_type_hints(typed) == {field.name: hints[field.name] for field in fields(options)}
 
 

@@ -115,4 +115,4 @@ def test_ctrl_c_leaves_a_join_resumable_and_scripts_get_json(cluster, tmp_path, 
     assert invoke(site_app, "status", "--json") == []
     assert "Revoke again" in invoke(coordinator_app, "restore", "backup.zip", "--state", "new")
     assert invoke(coordinator_app, "studies", "--json", "--state", "new")[0]["state"] == "done"
-    assert invoke(coordinator_app, "--version").startswith("fedpca-coordinator 0.")
+    assert invoke(coordinator_app, "--version").startswith("fedpca 0.")

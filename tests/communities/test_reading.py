@@ -157,7 +157,7 @@ def test_merging_agrees_with_networkx(edges):
         ("g.txt", "1 2 1\n2 3 heavy\n3 1 1\n", "line 2.*not a number"),
         ("g.csv", "0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "adjacency matrix"),
         ("g.txt", b"\xff\xfe1\x00 \x002\x00", "UTF-8"),
-        ("g.txt.gz", gzip.compress(b"1 2\n" * 99)[:-9], "gzip"),
+        ("g.txt.gz", gzip.compress(b"1 2\n" * 99, mtime=0)[:-9], "gzip"),
         ("g.gml", "graph [\nnode [ id 1 ]\nedge [ source 1 target 2 ] ]", "line 3"),
         ("g.graphml", "<graphml><graph>", "GraphML"),
         ("g.net", "*Vertices 99999999999\n", "past the limit"),

@@ -6,7 +6,6 @@ import logging
 import sqlite3
 import zipfile
 from contextlib import closing, suppress
-from tokenize import TokenError
 
 import grpc
 import numpy as np
@@ -153,7 +152,6 @@ def test_damaged_invites(target, tmp_path):
     check()
 
 
-@pytest.mark.xfail(raises=TokenError, reason="NumPy's error for a broken .npy header gets through")
 def test_damaged_models(tmp_path):
     model = fedpca.Model("table", ["x", "y"], True, np.eye(2), np.zeros(2), np.ones(2))
     model.write(stream := io.BytesIO())

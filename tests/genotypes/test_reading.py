@@ -122,7 +122,7 @@ def test_a_pgen_that_does_not_fit_its_companions(bed):
         (b"hello", "not a VCF"),
         (VCF[: VCF.index("chr1\t10")].encode(), "holds no variants"),
         (VCF.replace("\t./1\t1|0", "").encode(), "cut short at variant 3"),
-        (gzip.compress(VCF.encode())[:-30], "damaged"),
+        (gzip.compress(VCF.encode(), mtime=0)[:-30], "damaged"),
     ],
 )
 def test_a_broken_vcf_names_the_cause(tmp_path, content, cause):

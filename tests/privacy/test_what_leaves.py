@@ -31,6 +31,7 @@ class Wiretap(
     intercept_unary_stream = intercept_unary_unary
 
     def intercept_stream_unary(self, continuation, details, requests):
+        # Chunks are already framed as bytes.
         self.uploads.append(list(requests))
         return continuation(details, iter(self.uploads[-1]))
 
@@ -38,7 +39,7 @@ class Wiretap(
         for first, *chunks in self.uploads:
             assembly = Assembly(Header.from_proto(first.header.parcel))
             for request in chunks:
-                assembly.add(request.chunk)
+                assembly.add(pb.AnswerRequest.FromString(request).chunk)
             yield assembly.finish()
 
 
@@ -64,10 +65,13 @@ def write_tables(folder):
 
 
 def test_one_shot_sends_names_a_basis_and_a_row_count_and_nothing_else(cluster, tap, tmp_path):
-    cluster.create(k=2, method="one-shot")
+    uid = cluster.create(k=2, method="one-shot").uid
     cluster.join_all(write_tables(tmp_path))
     for request in tap.requests:
-        assert request in (pb.GetStudyRequest(study="study"), pb.NextStepRequest(study="study"))
+        assert request in (
+            pb.GetStudyRequest(study="study"),
+            pb.NextStepRequest(study="study", uid=uid),
+        )
     hello, answer = (parcel.arrays() for parcel in tap.parcels())
     assert unpack_json(hello.pop("features")) == list("uvwxyz")
     assert unpack_json(hello.pop("kind")) == "table"

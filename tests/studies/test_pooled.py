@@ -171,3 +171,14 @@ def test_float32_sites_switch_to_float64_for_a_steep_spectrum():
 def test_a_study_that_does_not_converge_fails_and_says_so():
     with pytest.raises(StudyFailedError, match="did not converge in its 2 product rounds"):
         study(pure_noise(np.random.default_rng(4), 400), k=K, method="exact", max_rounds=2)
+
+
+def test_32_bit_products_meet_the_tolerance_on_the_true_operator():
+    parts = [p.astype(np.float32) for p in spiked(np.random.default_rng(5), [300] * 3, 2000, (70,))]
+    federation = MemoryStudy(parts, k=K, method="exact")
+    found = federation.run()[0].components
+    assert federation.log[-1][0].layout["product"].dtype == "u4"
+    rows = np.vstack(parts).astype(np.float64)
+    product = (rows - rows.mean(axis=0)).T @ (rows @ found)
+    values = np.sum(found * product, axis=0)
+    assert np.linalg.norm(product - found * values, axis=0).max() < 2e-4 * values[-1]

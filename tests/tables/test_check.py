@@ -18,7 +18,7 @@ def test_check_shows_roles_missing_cells_and_limits(tmp_path):
         r"'bmi' +feature, 2 missing",
         r"'lab' +feature, empty",
         r"readable: the names of its 4 features: 'age'",
-        r"readable: that it has no values at all for 'lab'",
+        r"masked: only if another site lacks some of these",
         r"met +10 rows or more",
         r"NOT MET +each feature non-zero in 5 rows or more: 'rare', 'lab'",
         r"NOT MET +no row's leverage above 0.8 \(the highest is 0.9",

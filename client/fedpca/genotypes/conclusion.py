@@ -87,7 +87,9 @@ def conclude(
         Export(partial(exports.write_eigenvalues, eigenvalues=squares / len(used)), pooled),
         Export(partial(weights.write, stem="pca"), pooled),
         Export(
-            partial(exports.write_people, people=cohort.labels, eigenvectors=eigenvectors), False
+            partial(exports.write_people, people=cohort.labels, eigenvectors=eigenvectors),
+            False,
+            ("pca.eigenvec", "pca.covar"),
         ),
         Export(partial(_write_account, account), False),
     ]

@@ -1,9 +1,7 @@
 """Readers of .bed, .pgen, VCF and BCF. Each gives the people, the variants and their calls."""
 
-import importlib
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +9,7 @@ import polars as pl
 
 from fedpca.genotypes import text
 from fedpca.genotypes.calls import Calls, row_bytes
+from fedpca.reading import needs_extra
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
 
@@ -58,16 +57,6 @@ def _read_companions(variants: Path, people: Path) -> tuple[pl.DataFrame, pl.Dat
     _check_filled(people, len(tables[0]), "people")
     _check_filled(variants, len(tables[1]), "variants")
     return tables
-
-
-def _extra(module: str, path: Path) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f"Reading {path} needs the package {module}.",
-            "Install fedpca[genetics], or convert the file with plink2 --make-bed.",
-        ) from error
 
 
 def _read_bed(path: Path, _: int) -> Fileset:
@@ -119,7 +108,8 @@ def _batch_rows(n_people: int) -> int:
 
 
 def _read_pgen(path: Path, memory: int) -> Fileset:
-    pgenlib = _extra("pgenlib", path)
+    with needs_extra("genetics", "A .pgen file"):
+        import pgenlib  # type: ignore[import-not-found, import-untyped, unused-ignore]
     pvar, psam = _companion(path, ".pvar", ".pvar.zst", ".bim"), _companion(path, ".psam", ".fam")
     people, variants = _read_companions(pvar, psam)
     n, d = len(people), len(variants)
@@ -157,7 +147,8 @@ def _check_whole(path: Path) -> None:
 
 def _read_vcf(path: Path, memory: int) -> Fileset:
     _check_whole(path)
-    cyvcf2 = _extra("cyvcf2", path)
+    with needs_extra("genetics", "A VCF or BCF file"):
+        import cyvcf2  # type: ignore[import-untyped, unused-ignore]
     cyvcf2.cyvcf2.set_htslib_log_level(0)
     schema = dict.fromkeys(("CHROM", "POS", "ID", "REF", "ALT"), pl.String)
     tables: list[pl.DataFrame] = []

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from importlib import import_module
 from typing import Any
 
-from fedpca.graphs.audit import GraphJournal
 from fedpca.graphs.listing import merge, renumber
 from fedpca.graphs.options import GraphOptions
 from fedpca.graphs.readers import read_graph
@@ -16,6 +15,7 @@ from fedpca.graphs.result import Communities
 from fedpca.graphs.summary import conclude
 from fedpca.progress import Progress
 from fedpca.site.connection import METADATA, Connection
+from fedpca.site.journal import Journal
 from fedpca_common.communities import CommunityOptions
 from fedpca_common.errors import ProtocolError, RefusedError
 from fedpca_common.graph import Graph, Partition
@@ -69,7 +69,7 @@ def communities(
                     "The site did not agree to send the graph, so nothing was sent.",
                     "Agree with --yes or consent=True, or leave out --remote to work here.",
                 )
-            with GraphJournal(site.home.journal) as journal:
+            with Journal(site.home.journal) as journal:
                 journal.record_graph(parcel.header)
             connection = site.connect()
         else:

@@ -32,7 +32,7 @@ def slices(start: int, stop: int, step: int) -> Iterator[slice]:
     return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
-def _fits_single(squares: Array) -> bool:
+def fits_single(squares: Array) -> bool:
     """Whether float32 products of columns with these squares neither overflow nor vanish."""
     return bool(np.all((squares == 0) | ((squares > 1e-16) & (squares < 1e24))))
 
@@ -46,7 +46,7 @@ class DenseMatrix(Matrix):
 
     @cached_property
     def single(self) -> bool:
-        return np.can_cast(self.array.dtype, np.float32) and _fits_single(self.moments.squares)
+        return np.can_cast(self.array.dtype, np.float32) and fits_single(self.moments.squares)
 
     def _shift(self) -> Array:
         """A value near each column's mean, so that its squares do not cancel at any offset.
@@ -101,7 +101,7 @@ class DenseMatrix(Matrix):
         with np.errstate(all="ignore"):
             quick = self.array.dtype == np.float32 and self.array.size > _EXACT_CELLS
             count, sums, squares = self._shifted_totals(shift, np.float32 if quick else np.float64)
-            if quick and not _fits_single(squares + sums * sums / self.shape[0]):
+            if quick and not fits_single(squares + sums * sums / self.shape[0]):
                 count, sums, squares = self._shifted_totals(shift, np.float64)
             return Moments.from_shifted(count.astype(np.int64), shift, sums, squares)
 

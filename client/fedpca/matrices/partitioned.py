@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fedpca.matrices.blocks import Block
-from fedpca.matrices.dense import _fits_single
+from fedpca.matrices.dense import fits_single
 from fedpca.matrices.matrix import Matrix, Moments
 from fedpca_common.arrays import Array
 
@@ -42,7 +42,7 @@ class Partitioned(Matrix):
 
     @cached_property
     def single(self) -> bool:
-        return np.can_cast(self.dtype, np.float32) and _fits_single(self.moments.squares)
+        return np.can_cast(self.dtype, np.float32) and fits_single(self.moments.squares)
 
     def measure(self) -> Moments:
         with np.errstate(all="ignore"):

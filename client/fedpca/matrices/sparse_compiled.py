@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from fedpca.matrices import sparse_kernels
-from fedpca.matrices.dense import _fits_single, slices
+from fedpca.matrices.dense import fits_single, slices
 from fedpca.matrices.sparse import SparseMatrix
 from fedpca_common.arrays import Array
 from fedpca_common.kernels import LANES, aligned_zeros, from_strips, to_strips
@@ -33,7 +33,7 @@ class CompiledSparse(SparseMatrix):
         """The vectors, not the entries, fill the cache, so float32 pays for float64 data too."""
         moments = self.moments.select(self.moments.squares > 0)
         centred = np.all(moments.count * moments.mean**2 < 1e3 * moments.squares)
-        return bool(centred) and _fits_single(moments.squares) and not is_narrow(self.shape[1], 1)
+        return bool(centred) and fits_single(moments.squares) and not is_narrow(self.shape[1], 1)
 
     def _totals(self, shift: Array) -> Array:
         columns, values = _frozen(self.array.indices), _frozen(self.array.data)

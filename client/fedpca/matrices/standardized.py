@@ -66,6 +66,13 @@ class Standardized(Operator):
         """Zᵀ·block."""
         return self._to_study(self.matrix.transposed_times(block, self._center))
 
+    def leverage(self, pairs: Eigenpairs) -> float:
+        """The most that one row contributes to these components, summed over them."""
+        if not pairs.values.size:
+            return 0.0
+        scores = self.scores(pairs.vectors.astype(pairs.precision))
+        return float((scores**2 @ (1 / pairs.values)).max())
+
     def total_squares(self) -> float:
         """The trace of ZᵀZ."""
         moments = self.matrix.moments.select(self._columns)

@@ -7,7 +7,7 @@ from fedpca_common.linalg.eigensolver import block_width, narrow_limit
 from fedpca_common.plan import Plan
 
 
-def _method_disclosures(plan: Plan) -> list[str]:
+def method_disclosures(plan: Plan) -> list[str]:
     basis = f"its own top {plan.k} directions (its basis)"
     if plan.method == "one-shot":
         return [f"{'masked' if plan.encrypt else 'readable'}: {basis} and its row count"]
@@ -47,7 +47,7 @@ def describe_plan(plan: Plan, site: str, dataset: Dataset) -> str:
         + (", standardized." if plan.standardize else "."),
         f"Sites: {', '.join(plan.sites)}. Deadline: {deadline:%Y-%m-%d %H:%M} UTC.",
         f"Site {site} has {dataset.n_rows:,} rows in {dataset.source}. This will leave it:",
-        *(f"  - {item}" for item in dataset.disclosures(plan) + _method_disclosures(plan)),
+        *(f"  - {item}" for item in dataset.disclosures(plan) + method_disclosures(plan)),
         "Rows, IDs, labels and scores stay here.",
         *_cautions(plan),
         "The result describes the pooled data, and can show that a known person took part.",

@@ -27,7 +27,7 @@ class Methods:
     def __init__(self, plan: Plan, rows: Standardized, limits: SiteLimits, source: str) -> None:
         self._source = source
         self._plan, self._rows, self._limits = plan, rows, limits
-        self._share = 0.0
+        self._pooled_rows, self._share = 0, 0.0
         self._spread = np.empty(0)
 
     def script(self) -> Script[None]:
@@ -81,7 +81,7 @@ class Methods:
         total = int(take(pool, "rows", "i"))
         if total <= self._rows.n_rows:
             raise ProtocolError("The coordinator reports no rows beyond this site's own.")
-        self._share = self._rows.n_rows / total
+        self._pooled_rows, self._share = total, self._rows.n_rows / total
 
     @cached_property
     def _local(self) -> Eigenpairs | RefusedError:
@@ -98,15 +98,12 @@ class Methods:
             pairs = rows.principal_axes(plan.k, tol=plan.tol / 10)
             if not pairs.converged:
                 raise StudyFailedError("This site's basis did not converge.", "Raise --tol.")
-        if pairs.values.size:
-            scores = rows.scores(pairs.vectors.astype(pairs.precision))
-            leverage = float((scores**2 @ (1 / pairs.values)).max())
-            if not self._limits.allows_leverage(leverage):
-                return RefusedError(
-                    f"A row of {self._source} has leverage {leverage:.2f} in its basis, which "
-                    f"would show that row. The limit is {self._limits.max_leverage:g}.",
-                    "Use the default method or a smaller -k, or raise --max-leverage.",
-                )
+        if not self._limits.allows_leverage(leverage := rows.leverage(pairs)):
+            return RefusedError(
+                f"A row of {self._source} has leverage {leverage:.2f} in its basis, which would "
+                f"show that row. The limit is {self._limits.max_leverage:g}.",
+                "Use the default method or a smaller -k, or raise --max-leverage.",
+            )
         return pairs
 
     @property
@@ -157,7 +154,8 @@ class Methods:
 
     def _encoded_product(self, block: Array) -> Array:
         bounds = fixedpoint.product_bounds(self._spread, block)
-        return fixedpoint.encode(self._rows.apply(block), *bounds)
+        word = fixedpoint.product_word(self._plan, self._pooled_rows, block)
+        return fixedpoint.encode(self._rows.apply(block), *bounds, word)
 
     def _check(self, asked: Arrays) -> Arrays:
         subspace = self._block(asked, self._plan.k)

@@ -19,7 +19,7 @@ from fedpca_common.errors import ProtocolError
 _T = TypeVar("_T")
 
 #: Vets a question's arrays and returns the answer. In a masked study that is fresh, contiguous
-#: arrays of 64-bit or 512-bit words, which are then masked in place.
+#: arrays of unsigned words, which are then masked in place.
 Compute: TypeAlias = Callable[[Arrays], Arrays]
 
 #: Each kind that may come next: a question with the way to answer it, or a notice with None.

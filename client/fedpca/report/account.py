@@ -15,6 +15,7 @@ _FAIR_AGREEMENT = 0.8
 _CONTENT = {
     "features": "the list of features",
     "basis": "the site's own top directions (its basis) and its row count",
+    "filled": "whether it has any value in the columns that some site lacks",
     "rows": "the row count",
     "counts": "the row count, and counts for each feature",
     "totals": "totals for each feature, which give its mean and variance",

@@ -1,6 +1,7 @@
 """The files of a result. Users' text stays text in a spreadsheet."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -58,3 +59,11 @@ def write_model(folder: Path, model: Model) -> None:
 def write_summary(folder: Path, summary: Mapping[str, Any]) -> None:
     with atomic_file(folder / "summary.json") as file:
         file.write(json.dumps(summary, indent=2).encode() + b"\n")
+
+
+def append_rows(path: Path, source: Path) -> None:
+    """Add a text table's rows to another, which takes its header if it is new."""
+    with source.open("rb") as rows, path.open("ab") as target:
+        if target.tell():
+            rows.readline()
+        shutil.copyfileobj(rows, target)

@@ -2,9 +2,11 @@
 
 import os
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, BinaryIO, Unpack, get_args
 
 import numpy as np
@@ -93,6 +95,9 @@ def load(path: str | os.PathLike[str]) -> Model:
             AttributeError,
             RuntimeError,
             MemoryError,
+            SyntaxError,
+            TokenError,
+            zlib.error,
         ) as error:
             raise InputError(
                 f"{file} is not a fedpca model, or is damaged.", "Pass the model.npz of a result."

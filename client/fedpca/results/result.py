@@ -26,10 +26,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Export:
-    """Writes more files for one kind of data. A `shared` one writes the same at every site."""
+    """Writes more files for one kind of data. A `shared` one writes the same at every site.
+
+    `stacked` names its files of one header line and one line for each row, which a simulation
+    also writes for all its sites together.
+    """
 
     write: Callable[[Path], None]
     shared: bool
+    stacked: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

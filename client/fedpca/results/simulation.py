@@ -77,6 +77,8 @@ class Simulation:
                 for export in result.exports:
                     if not (export.shared and index):
                         export.write(folder if export.shared else own)
+                    for file in export.stacked:
+                        files.append_rows(folder / file, own / file)
             if saving.report:
                 from fedpca.report.study import write_report
 

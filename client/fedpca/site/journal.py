@@ -6,6 +6,7 @@ files start with that digest, so that one join can tidy up beside another that i
 """
 
 import hashlib
+import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -17,10 +18,13 @@ from fedpca.protocol.conversation import Question
 from fedpca_common.arrays import Arrays
 from fedpca_common.database import Database
 from fedpca_common.errors import ProtocolError, RefusedError
-from fedpca_common.parcel import Parcel, describe
+from fedpca_common.parcel import Header, Parcel, describe
 from fedpca_common.plan import Plan
 
 FORMAT = 1
+
+# What the audit log shows for a graph, in place of a study's name. No study can have it.
+_GRAPHS = "(communities)"
 
 # A study is over a day after its deadline, whatever the clocks say.
 _GRACE_SECONDS = 86_400
@@ -162,6 +166,19 @@ class Journal:
             database.keep(owner, f"{question.round}/answer", draft)
             if notices.header.layout:
                 database.keep(owner, f"{question.round}/notices", notices)
+
+    def record_graph(self, header: Header) -> None:
+        """Call this before sending. The entry is a finished study with one readable answer."""
+        owner, now = secrets.token_hex(32), time.time()
+        with self._database.transaction():
+            self._database.query(
+                "INSERT INTO studies (plan, name, uid, deadline, data) VALUES (?, ?, '', ?, ?)",
+                *(owner, _GRAPHS, int(now), header.digest),
+            )
+            self._database.query(
+                "INSERT INTO answers VALUES (?, 1, 'graph', x'', 0, ?, ?, ?, ?)",
+                *(owner, describe(header.layout), header.length, header.digest, now),
+            )
 
     def history(self, plan: Plan) -> Iterator[tuple[str, bytes, Arrays]]:
         """The kind, question digest and notices of each round so far."""

@@ -158,18 +158,18 @@ class Table(Dataset):
         center, weight = self._own_scaling(plan, columns)
         weight[self._is_rare(limits, columns)] = 0
         rows = Standardized(self._rows(plan.transform, columns), columns, center, weight)
-        pairs = rows.principal_axes(plan.k, tol=1e-2, max_products=20)
-        if not pairs.values.size:
-            return 0.0
-        return float((rows.scores(pairs.vectors) ** 2 @ (1 / pairs.values)).max())
+        return rows.leverage(rows.principal_axes(plan.k, tol=1e-2, max_products=20))
 
     def disclosures(self, plan: Plan) -> list[str]:
         names = f"the names of its {len(self.features):,} features: {some_of(self.features, 8)}"
         if not self.named:
             names = f"its number of features, {len(self.features):,}; they have no names"
         lines = [f"readable: {names}"]
-        if empty := [self.features[j] for j in self._empty()]:
-            lines.append(f"readable: that it has no values at all for {some_of(empty, 8)}")
+        if plan.features != "common" and self.named:
+            lines.append(
+                f"{'masked' if plan.masked else 'readable'}: only if another site lacks some of "
+                "these, whether it has any value in them"
+            )
         if plan.transform != "none":
             lines.append(f"what follows is computed from {_TRANSFORMS[plan.transform]}")
         if plan.method == "one-shot":
@@ -196,18 +196,17 @@ class Table(Dataset):
             )
         if plan.transform != "none":
             self._check_counts(plan.transform, np.arange(len(self.features)))
-        empty = self._empty()
         return {
-            **({"empty": empty} if empty.size else {}),
             "features": pack_json(self.features),
             "named": np.array(self.named, np.uint8),
             "subset": np.array(self.subset, np.uint8),
             "min_nonzero": np.array(limits.min_nonzero, np.int64),
         }
 
-    def _empty(self) -> Array:
-        """Columns with no value. They may be text at other sites, which then lack them."""
-        return np.flatnonzero((self.matrix.moments.count == 0) & self.named)
+    def _filled(self, asked: Arrays) -> Arrays:
+        filled = set(map(feature_key, compress(self.features, self.matrix.moments.count)))
+        names = unpack_names(take(asked, "features", "u", None))
+        return {"filled": words([feature_key(name) in filled for name in names])}
 
     @property
     def _room(self) -> int:
@@ -277,7 +276,14 @@ class Table(Dataset):
         return used, center, take(arrays, "weight", "f", len(columns))
 
     def prepare(self, plan: Plan, limits: SiteLimits) -> Script[Standardized]:
-        *_, columns = self._agreed((yield from receive(rounds.AGREED)))
+        may_differ = (
+            {rounds.FILLED: self._filled} if plan.features != "common" and self.named else {}
+        )
+        heard = yield {**may_differ, rounds.AGREED: None}
+        agreed = (
+            heard.notice if heard.kind == rounds.AGREED else (yield from receive(rounds.AGREED))
+        )
+        *_, columns = self._agreed(agreed)
         matrix = self._rows(plan.transform, columns)
         if plan.method == "one-shot":
             center, weight = self._own_scaling(plan, columns)

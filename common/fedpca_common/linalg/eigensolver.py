@@ -77,6 +77,15 @@ def solve_dense(matrix: Array, k: int) -> Eigenpairs:
     return Eigenpairs(values[:rank], vectors[:, :rank], np.zeros(rank), beyond, products=1)
 
 
+def _gram(block: Array) -> Array:
+    """blockᵀ·block in float64, with no float64 copy of the whole."""
+    total = np.zeros((block.shape[1],) * 2)
+    for start in range(0, len(block), 4096):
+        piece = block[start : start + 4096].astype(np.float64, copy=False)
+        total += piece.T @ piece
+    return total
+
+
 def orthonormalize(block: Array, rng: np.random.Generator, against: Array | None = None) -> Array:
     """Orthonormal columns that span `block`, outside the rows of `against`.
 
@@ -88,15 +97,14 @@ def orthonormalize(block: Array, rng: np.random.Generator, against: Array | None
     dtype = block.dtype
     for attempt in range(20):
         if attempt and against is not None:
-            block -= ((block.T @ against.T) @ against).T
-        exact = block.astype(np.float64, copy=False)
-        values, rotation = descending_eigh(exact.T @ exact)
+            block -= against.T @ (against @ block)
+        values, rotation = descending_eigh(_gram(block))
         if values[-1] > 1e-6 * values[0] and (not attempt or values[-1] > 0.25):
             block = block @ (rotation / np.sqrt(values)).astype(dtype)
             if attempt:
                 return np.asarray(block)
             continue
-        exact = exact @ rotation
+        exact = block @ rotation
         norms = np.sqrt(np.einsum("ij,ij->j", exact, exact))
         dead = norms <= np.finfo(dtype).eps * (1.0 if attempt else norms[0])
         exact[:, dead] = rng.standard_normal((len(exact), int(dead.sum())))
@@ -121,14 +129,16 @@ class Lanczos:
         self.products = 0
         self.converged = False
         self.residual = 0.0
-        start = self._rng.random((dim, self._width), np.float32) - np.float64(0.5)
+        dtype: np.dtype[np.floating] = np.dtype("f4" if single and tol >= 1e-5 else "f8")
+        start = self._rng.random((dim, self._width), np.float32).astype(dtype, copy=False)
+        start -= 0.5
         if guess is not None:
             # A guess that is an invariant subspace, but not the top one, would look converged
             # at once. Noise that takes as long to die as a hidden direction takes to emerge
             # rules that out.
             noise = max(0.1, 100 * tol * np.sqrt(dim))
             start[:, : guess.shape[1]] += guess * (np.sqrt(dim / 12) / noise)
-        self._begin(start, np.dtype(np.float32 if single and tol >= 1e-5 else np.float64))
+        self._begin(start, dtype)
 
     def _begin(self, start: Array, dtype: np.dtype[np.floating]) -> None:
         width = self._width
@@ -154,11 +164,11 @@ class Lanczos:
         product = product.astype(dtype, copy=False)
         coupling = basis @ product
         self._small[:stop, start:stop] = coupling
-        outside = product - (coupling.T @ basis).T
+        outside = basis.T @ coupling
+        np.subtract(product, outside, out=outside)
         values, ritz = descending_eigh(self._small[:stop, :stop])
-        errors = (outside @ ritz[start:stop, : k + 1].astype(dtype)).astype(np.float64, copy=False)
         self._values, self._ritz = values, ritz
-        self._residuals = np.sqrt(np.einsum("ij,ij->j", errors, errors))
+        self._residuals = np.sqrt(np.diag(_gram(outside @ ritz[start:stop, : k + 1].astype(dtype))))
 
         # Rounding sets a floor under the residuals, and a component that is noise need not settle.
         first = max(values[0], np.finfo(np.float64).tiny)

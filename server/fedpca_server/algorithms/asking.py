@@ -91,6 +91,12 @@ class Asker:
         arrays = self._question(kind, question or {})
         return (yield Round(kind, arrays, True, layout, residual=residual))
 
+    def total(self, kind: str, layout: Layout, question: Arrays) -> Steps[Arrays]:
+        """A sum that is masked if the study is."""
+        masked = self.plan.masked
+        reply = yield Round(kind, self._question(kind, question), masked, layout)
+        return reply.total if masked else sum_answers(map(reply.answer_of, self.plan.sites))
+
     def _question(self, kind: str, arrays: Arrays) -> Arrays:
         self.kinds.append(kind)
         notices, self._notices = self._notices, {}

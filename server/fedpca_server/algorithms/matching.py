@@ -1,11 +1,14 @@
 """Which features of their tables the sites have in common."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fedpca_common.errors import InputError, some_of
 from fedpca_common.features import feature_key
 from fedpca_common.plan import Plan
+
+# More columns than this are not all empty by chance.
+MOST_UNSHARED = 1_000
 
 
 @dataclass(frozen=True)
@@ -14,29 +17,33 @@ class Catalog:
 
     `named` is false where the names only count the columns. `subset` says that its format
     usually holds only some of the features. `min_nonzero` is its limit on rare values.
-    `empty` are the positions of its columns that have no value. Such a column may hold text at
-    another site, where it is then no feature, so it makes no difference.
     """
 
     features: list[str]
     named: bool
     subset: bool
     min_nonzero: int
-    empty: frozenset[int] = frozenset()
 
 
-def agree_on_features(plan: Plan, catalog_of: Callable[[str], Catalog]) -> tuple[list[str], bool]:
+@dataclass(frozen=True)
+class Match:
     """The study's features, in the first site's order and spelling, and whether they are names.
 
-    Catalogs are read one at a time, so memory does not grow with the roster.
+    `unshared` holds columns that stop the study if any site has values in them: for each name,
+    a site that has it and one that lacks it.
     """
+
+    features: list[str]
+    named: bool
+    unshared: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+
+def agree_on_features(plan: Plan, catalog_of: Callable[[str], Catalog]) -> Match:
+    """Catalogs are read one at a time, so memory does not grow with the roster."""
     first = ""
     names: dict[str, str] = {}
     shared: set[str] = set()
-    difference = ""
-    # By key: the first site that has values for a feature, with its name, and the first without.
-    held: dict[str, tuple[str, str]] = {}
-    lacked: dict[str, str] = {}
+    unshared: dict[str, tuple[str, str, str]] = {}
     in_one_order, subset = True, False
     widths: dict[str, int] = {}
     unnamed: list[str] = []
@@ -48,40 +55,41 @@ def agree_on_features(plan: Plan, catalog_of: Callable[[str], Catalog]) -> tuple
             unnamed.append(site)
             continue
         own = {feature_key(name): name for name in catalog.features}
-        empty = {feature_key(catalog.features[index]) for index in catalog.empty}
         if not first:
             first, names, shared = site, own, set(own)
         shared &= own.keys()
         in_one_order &= list(own) == list(names)
-        if not difference:
-            lacked = dict.fromkeys(names.keys() - own.keys(), site) | lacked
-            lacked = dict.fromkeys(own.keys() - names.keys(), first) | lacked
-            held.update(
-                (key, (site, own[key])) for key in own if key not in held and key not in empty
-            )
-            difference = _difference(held, lacked)
+        if len(unshared) <= MOST_UNSHARED:
+            unshared |= {key: (name, first, site) for key, name in names.items() if key not in own}
+            unshared |= {key: (name, site, first) for key, name in own.items() if key not in names}
 
     if unnamed:
         _check_positions(unnamed, widths, in_one_order)
-        return (list(names.values()), True) if first else (catalog_of(unnamed[0]).features, False)
-    if difference and (plan.features == "same" or (plan.features == "auto" and not subset)):
-        raise InputError(
-            f"The sites' columns differ: {difference}.",
-            "Make them alike, or create the study with --features common.",
-        )
+        return Match(list(names.values()) or catalog_of(unnamed[0]).features, bool(first))
+    holders = {name: (site, lacking) for name, site, lacking in unshared.values()}
     if not shared:
-        raise InputError(f"The sites have no column in common: {difference}.", "Make them alike.")
-    return [name for key, name in names.items() if key in shared], True
+        raise InputError(
+            f"The sites have no column in common: {_difference(holders)}.", "Make them alike."
+        )
+    strict = plan.features == "same" or (plan.features == "auto" and not subset)
+    features = [name for key, name in names.items() if key in shared]
+    return Match(features, True, holders if strict else {})
 
 
-def _difference(held: dict[str, tuple[str, str]], lacked: dict[str, str]) -> str:
+def columns_differ(unshared: dict[str, tuple[str, str]]) -> InputError:
+    return InputError(
+        f"The sites' columns differ: {_difference(unshared)}.",
+        "Make them alike, or create the study with --features common.",
+    )
+
+
+def _difference(unshared: dict[str, tuple[str, str]]) -> str:
     extra: dict[tuple[str, str], list[str]] = {}
-    for key, (site, name) in held.items():
-        if key in lacked:
-            extra.setdefault((site, lacked[key]), []).append(name)
+    for name, sites in unshared.items():
+        extra.setdefault(sites, []).append(name)
     return "; ".join(
         f"{site} has {some_of(names)}, which {lacking} lacks"
-        for (site, lacking), names in extra.items()
+        for (site, lacking), names in list(extra.items())[:4]
     )
 
 

@@ -81,7 +81,7 @@ def _refine(
 
 
 def _product(asker: Asker, pool: Pool, block: Array, residual: float) -> Steps[tuple[Array, Array]]:
-    layout = {"product": Spec("u8", block.shape)}
+    layout = {"product": Spec(fixedpoint.product_word(asker.plan, pool.n_rows, block), block.shape)}
     reply = yield from asker.masked_sum(rounds.PRODUCT, layout, {"block": block}, residual)
     block = reply.question["block"]
     bounds = fixedpoint.product_bounds(pool.spread, block)

@@ -13,7 +13,12 @@ from fedpca_common.limits import MAX_FEATURES
 from fedpca_common.parcel import Spec
 from fedpca_common.plan import Plan
 from fedpca_server.algorithms.asking import Asker, Pool, Prepared, Reply, Steps, check_counts
-from fedpca_server.algorithms.matching import Catalog, agree_on_features
+from fedpca_server.algorithms.matching import (
+    MOST_UNSHARED,
+    Catalog,
+    agree_on_features,
+    columns_differ,
+)
 
 
 def _catalog(answer: Arrays) -> Catalog:
@@ -22,24 +27,22 @@ def _catalog(answer: Arrays) -> Catalog:
         bool(take(answer, "named", "u")),
         bool(take(answer, "subset", "u")),
         int(take(answer, "min_nonzero", "i")),
-        frozenset(take(answer, "empty", "i", None).tolist() if "empty" in answer else ()),
     )
 
 
 def check_catalog(plan: Plan, answer: Arrays) -> None:
-    catalog = _catalog(answer)
-    features = catalog.features
+    features = _catalog(answer).features
     if not 1 <= len(features) <= MAX_FEATURES:
         raise InputError(f"A table needs 1 to {MAX_FEATURES:,} features; it has {len(features):,}.")
     if len(set(map(feature_key, features))) < len(features):
         raise ProtocolError("Two features have the same name.")
-    if not all(0 <= index < len(features) for index in catalog.empty):
-        raise ProtocolError("An empty column is not among the features.")
 
 
 def prepare(asker: Asker, hello: Reply) -> Steps[Prepared]:
     plan = asker.plan
-    features, named = agree_on_features(plan, lambda site: _catalog(hello.answer_of(site)))
+    match = agree_on_features(plan, lambda site: _catalog(hello.answer_of(site)))
+    yield from _require_empty(asker, match.unshared)
+    features, named = match.features, match.named
     if plan.k > len(features):
         raise InputError(
             f"K is {plan.k}, but the sites share only {len(features)} features.",
@@ -86,6 +89,17 @@ def prepare(asker: Asker, hello: Reply) -> Steps[Prepared]:
     }
     pool = Pool(n_rows, (np.sqrt(squares) * weight)[varies], bool(counts["single"]))
     return Prepared(int(varies.sum()), pool, arrays | scaling, summary)
+
+
+def _require_empty(asker: Asker, unshared: dict[str, tuple[str, str]]) -> Steps[None]:
+    """An empty column may hold text at another site, where it is then no feature. That is fine."""
+    if 0 < len(unshared) <= MOST_UNSHARED:
+        layout = {"filled": Spec("u8", (len(unshared),))}
+        question = {"features": pack_json(list(unshared))}
+        total = yield from asker.total(rounds.FILLED, layout, question)
+        unshared = dict(compress(unshared.items(), total["filled"]))
+    if unshared:
+        raise columns_differ(unshared)
 
 
 def _totals(asker: Asker, observed: Array) -> Steps[tuple[Array, Array]]:
