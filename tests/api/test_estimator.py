@@ -76,3 +76,23 @@ def test_a_small_fit_loads_no_heavy_library():
         "print({'sklearn', 'pandas', 'scipy', 'polars', 'numba', 'grpc'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_numbered_columns_that_moved_are_found():
+    frame = pd.DataFrame(ROWS)
+    for fitted, new in [(frame, frame.iloc[:, ::-1]), (frame.iloc[:, ::-1], frame)]:
+        pca = fedpca.PCA(2).fit(fitted)
+        np.testing.assert_allclose(pca.transform(new), pca.transform(fitted.to_numpy()), atol=1e-9)
+
+
+def test_booleans_with_a_missing_cell_are_a_feature():
+    frame = pd.DataFrame({"age": ROWS[:, 0], "smokes": [True, None, False] * 40})
+    pca = fedpca.PCA(1).fit(frame)
+    assert pca.mean_[1] == pytest.approx(0.5)
+    with pytest.raises(ValueError, match="'smokes' is a label"):
+        pca.transform(frame.assign(smokes="yes"))
+
+
+def test_a_missing_model_is_an_input_error(tmp_path):
+    with pytest.raises(fedpca.InputError, match="missing"):
+        fedpca.load(tmp_path)

@@ -78,6 +78,8 @@ class Model:
 def load(path: str | os.PathLike[str]) -> Model:
     """Open a model.npz, or the result folder that holds one."""
     file = Path(path, "model.npz") if Path(path).is_dir() else Path(path)
+    if not file.is_file():
+        raise InputError(f"{file} is missing.", "Pass a result folder, or its model.npz.")
     with file.open("rb") as stream:
         try:
             with np.lib.npyio.NpzFile(stream, allow_pickle=False) as stored:

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from fedpca.matrices.dense import dense_matrix
 from fedpca.matrices.matrix import Matrix
 from fedpca.matrices.streamed import Spill, StreamedMatrix
+from fedpca.tables import non_samples
 from fedpca.tables.frames import is_counted
 from fedpca.tables.options import TableOptions
 from fedpca.tables.roles import Role, roles_by_name
@@ -22,8 +23,6 @@ from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError, some_of
 from fedpca_common.features import feature_key, positional_names
 from fedpca_common.linalg.eigensolver import is_narrow
-
-_TOTAL_ROW = r"(?i)^\s*((grand )?totals?|sum|mean|average)\s*:?\s*$"
 
 
 class LateText(Exception):
@@ -44,7 +43,7 @@ class Layout:
     def of(cls, sheet: Sheet, options: TableOptions) -> Self:
         roles, settled = [], roles_by_name(sheet.names, options)
         for j, role in enumerate(settled):
-            by_cells = Role.TEXT if j in sheet.text_columns else Role.FEATURE
+            by_cells = Role.TEXT if j in sheet.text_columns else sheet.codes.get(j, Role.FEATURE)
             roles.append(role or (Role.INDEX if j in sheet.index_columns else by_cells))
         return cls(
             sheet.source, sheet.names, roles, frozenset(j for j, r in enumerate(settled) if not r)
@@ -112,12 +111,8 @@ class Layout:
                 if words.any() and numbers.any() and not is_text(column):
                     row = words.arg_true()[0]
                     raise sheet.stray_word(rows[row], name, column[row])
-            if not columns and (total := column.str.contains(_TOTAL_ROW)).sum() == 1 and total[-1]:
-                raise InputError(
-                    f"{sheet.source}, row {rows[-1]}, is named {column[-1]!r}, so it seems to sum "
-                    "up the others.",
-                    "Remove the row, or rename it if it is a sample.",
-                )
+            if not columns:
+                non_samples.refuse_named_total(sheet.source, column, rows)
             name = name if name and not name.startswith("__index_level_") else "row"
             while name in taken:
                 name += "_"
@@ -206,10 +201,21 @@ def _read(layout: Layout, sheets: Sequence[Sheet], options: TableOptions) -> Cel
     single = all(sheet.is_single(layout.locate(sheet)[0]) for sheet in sheets)
     store = Store(len(layout.features), np.float32 if single else np.float64, options.memory_bytes)
     labels, rows = [], [np.empty(0, np.int64)]
+    foot, foot_rows, last = np.empty((0, len(layout.features))), rows[0], -non_samples.FOOT_ROWS
     for batch in layout.batches(sheets):
+        foot = np.vstack([foot, batch.numbers[last:]])[last:]
+        foot_rows = np.append(foot_rows, batch.rows[last:])[last:]
         store.add(batch.numbers)
         if layout.labels:
             labels.append(batch.labels)
             rows.append(batch.rows)
     finished = layout.finish(sheets[0], labels, np.concatenate(rows))
-    return finished.cells(sheets[0], store.matrix(options.transpose), options)
+    cells = finished.cells(sheets[0], store.matrix(options.transpose), options)
+    if layout.features and len(foot) and not options.transpose:
+        non_samples.refuse_sum(sheets[-1].source, cells.matrix, foot, foot_rows)
+        if finished.labels is not None:
+            non_samples.refuse_note(sheets[-1].source, finished.labels, foot, foot_rows)
+            if cells.named and finished.layout.labels[0] == 0 and not options.id:
+                first = finished.labels.to_series()
+                non_samples.refuse_features_as_rows(layout.source, layout.names[0], first)
+    return cells

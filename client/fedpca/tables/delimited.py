@@ -20,7 +20,7 @@ from fedpca.matrices.blocks import block_bytes
 from fedpca.tables.cells import MISSING, decimal_mark, is_number
 from fedpca.tables.header import HEAD_ROWS, find_header
 from fedpca.tables.options import TableOptions
-from fedpca.tables.sheets import Batch, Sheet, frame_of, text_columns
+from fedpca.tables.sheets import Batch, Sheet, code_columns, frame_of, text_columns
 from fedpca_common.errors import InputError
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -87,7 +87,8 @@ class Delimited(Sheet):
         self._rows_above, self._lines_above = header.start, ends[header.start]
 
         sample = head[header.start :]
-        self.text_columns = text_columns(frame_of(sample, len(self.names)))
+        frame = frame_of(sample, len(self.names))
+        self.text_columns, self.codes = text_columns(frame), code_columns(self.names, frame)
         numeric = [j for j in range(len(self.names)) if j not in self.text_columns][:500]
         cells = [row[j] for row in sample for j in numeric if j < len(row)]
         self.decimal = options.decimal or decimal_mark(

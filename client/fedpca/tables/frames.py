@@ -13,7 +13,7 @@ from fedpca.matrices.dense import slices
 from fedpca.tables.cells import decimal_mark
 from fedpca.tables.header import HEAD_ROWS, find_header
 from fedpca.tables.options import TableOptions
-from fedpca.tables.sheets import Batch, Sheet, text_columns
+from fedpca.tables.sheets import Batch, Sheet, code_columns, text_columns
 from fedpca_common.errors import InputError, some_of
 
 _BATCH_BYTES = 2**26
@@ -47,6 +47,7 @@ class Frame(Sheet):
             sample = frame.head(HEAD_ROWS).collect()
         self.names = sample.columns if names is None else names
         self._types, self.text_columns = sample.dtypes, text_columns(sample)
+        self.codes = code_columns(self.names, sample)
         self.typed_columns = frozenset(j for j, t in enumerate(self._types) if t != pl.String)
         self.decimal = options.decimal or "."
         self.named = not is_counted(self.names)
@@ -95,6 +96,9 @@ def pandas_columns(frame: Any) -> tuple[list[str], pl.DataFrame, int]:
 
 
 def _from_pandas(column: Any) -> pl.Series:
+    if column.dtype == object and column.dropna().infer_objects().dtype.kind == "b":
+        # pandas keeps booleans as objects once one is missing.
+        column = column.astype("boolean")
     if column.dtype.kind in "biuf":
         if not column.hasnans:
             return pl.Series(column.to_numpy(getattr(column.dtype, "numpy_dtype", None)))

@@ -93,6 +93,13 @@ def find_header(source: str, head: list[Row], options: TableOptions) -> Header:
                 f"{first.index(cell) + 1}, and also {found[0][:40]!r} above a column of numbers.",
                 "If it names the columns, pass --header. If it is data, correct the cell.",
             )
+        alike = [j for j in text if _is_like(first[j], columns[j])] if words(rows[top]) else []
+        if alike and not options.transpose:
+            raise InputError(
+                f"{source}, row {top + 1}, may be a header or data: it has words above the "
+                f"numbers, but {first[alike[0]][:40]!r} looks like the cells below it.",
+                "If it names the columns, pass --header. If it is data, correct its cells.",
+            )
         if numeric and not words(rows[top]):
             # With no header, a sparse first row is data and no title.
             start = next(n for n, row in rows.items() if n == top or _is_data(row, width, numeric))
@@ -113,6 +120,12 @@ def find_header(source: str, head: list[Row], options: TableOptions) -> Header:
 def _holds_numbers(cells: tuple[str, ...]) -> bool:
     numbers = sum(map(is_number, cells))
     return numbers > 0 and numbers >= sum(map(is_word, cells))
+
+
+def _is_like(cell: str, below: tuple[str, ...]) -> bool:
+    """Whether only its digits set it apart, as with an ID or a date."""
+    shapes = {re.sub("[0-9]+", "0", text) for text in (cell, *below)}
+    return len(shapes) == 1 and any(map(str.isdigit, cell))
 
 
 def _is_data(row: Row, width: int, numeric: list[int]) -> bool:

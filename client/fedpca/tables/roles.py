@@ -8,10 +8,12 @@ from fedpca.tables.options import TableOptions
 from fedpca_common.features import feature_key
 
 _SUBJECT = "(patient|pat|subject|subj|sample|participant|person|case|record|study|row|specimen)"
+_NUMBERED = "(nhs|hospital|chart|accession|encounter|admission|account|fall|patienten|dossier)"
 _ID_WORDS = re.compile(
     rf"(.* )?(id|identifier|uid|uuid|guid|mrn|barcode)|id .*[a-z].*"
     rf"|(.* )?{_SUBJECT} ?(id|number|num|no|nr|code|name)|{_SUBJECT}|unnamed [0-9]+( [0-9]+)?"
     r"|index( level [0-9]+)?|iid|fid|eid|usubjid|ssn|zip( ?code)?|postcode|dob|row ?names"
+    rf"|{_NUMBERED} ?(id|number|nummer|num|no|nr)|(tele)?phone( number| no)?|birth ?date"
     r"|(\w+ )?date|date .*"
 )
 
@@ -22,6 +24,7 @@ class Role(Enum):
     FEATURE = "feature"
     NAMED_ID = "label (named like an ID)"
     INDEX = "label (an index)"
+    CODE = "label (digits with leading zeros)"
     TEXT = "label (text)"
     CHOSEN = "label (--id)"
     EXCLUDED = "left out (--exclude)"

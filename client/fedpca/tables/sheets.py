@@ -1,17 +1,22 @@
 """A sheet is any source of named columns. All of them become numbers and labels in one way."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
 from fedpca.tables.cells import MISSING, NUMBER_LIKE
+from fedpca.tables.roles import Role
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
 
 _MISSING = sorted(MISSING)
+# What read.csv and readr call a column that had no name.
+_R_INDEX = re.compile(r"X(\.[0-9]+)?|\.\.\.1")
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,8 @@ class Sheet(ABC):
     decimal = "."
     #: The columns that hold text or dates, to judge by the first rows.
     text_columns: set[int]
+    #: Those whose digits name the rows, and measure nothing.
+    codes: dict[int, Role]
     #: Those whose type is stored, and those that the writer marked as an index.
     typed_columns: frozenset[int] = frozenset()
     index_columns: frozenset[int] = frozenset()
@@ -178,6 +185,32 @@ def text_columns(sample: pl.DataFrame) -> set[int]:
         found |= {
             j for j, odd in zip(written, suspects, strict=True) if odd and is_text(written[j])
         }
+    return found
+
+
+def code_columns(names: Sequence[str], sample: pl.DataFrame) -> dict[int, Role]:
+    """IDs with leading zeros, and row numbers that went through R, to judge by these rows."""
+    found = dict[int, Role]()
+    written = {j: column for j, column in enumerate(sample) if column.dtype == pl.String}
+    if written and sample.height:
+        padded = pl.concat(written.values()).str.contains(r"^\s*0[0-9]{2,}\s*$").fill_null(False)
+        suspects: Array = padded.to_numpy().reshape(len(written), -1).sum(axis=1)
+        for j in compress(written, suspects):
+            cells = written[j].str.strip_chars()
+            cells = cells.filter(~cells.is_in(_MISSING))
+            # Three digits that repeat may be a padded measurement, such as 098.
+            digits = "{3,}" if cells.is_unique().all() else "{4,}"
+            if cells.str.contains(f"^[0-9]{digits}$").all():
+                found[j] = Role.CODE
+    for j, name in enumerate(names[:3]):
+        if _R_INDEX.fullmatch(name) and sample.height >= 10:
+            column = sample.to_series(j)
+            if column.dtype == pl.String or column.dtype.is_integer():
+                counts = column.cast(pl.Int64, strict=False).to_list()
+                if counts == list(range(1, sample.height + 1)) or counts == list(
+                    range(sample.height)
+                ):
+                    found[j] = Role.INDEX
     return found
 
 

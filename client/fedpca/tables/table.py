@@ -231,9 +231,9 @@ class Table(Dataset):
             self._transformed = known
         return known[2]
 
-    def _locate(self, features: list[str], named: bool) -> Array:
+    def _locate(self, features: list[str], named: bool, by_name: bool = False) -> Array:
         """This table's column for each of a study's features."""
-        if not (named and self.named):
+        if not ((named and self.named) or by_name):
             if len(features) != len(self.features):
                 raise InputError(
                     f"{self.source} has {len(self.features):,} features, not {len(features):,}, "
@@ -244,6 +244,12 @@ class Table(Dataset):
         own = {feature_key(name): index for index, name in enumerate(self.features)}
         columns = np.array([own.get(feature_key(name), -1) for name in features], np.int64)
         if lacking := list(compress(features, columns < 0)):
+            roles = {feature_key(name): role for name, role in self.others if role.is_label}
+            if label := next((name for name in lacking if feature_key(name) in roles), None):
+                raise InputError(
+                    f"Column {label!r} is a {roles[feature_key(label)].value} in {self.source}.",
+                    "The study has it as a feature. Correct its cells, or name it with --numeric.",
+                )
             raise InputError(f"{self.source} lacks the columns {some_of(lacking)}.", "Add them.")
         return columns
 
@@ -340,7 +346,10 @@ class Table(Dataset):
         return Result.of(plan, outcome, model, rows, self.labels, local)
 
     def project(self, model: Model) -> Array:
-        columns = self._locate(model.features, model.named)
+        # pandas' own 0, 1, 2, … are no names, but they still show where a column has moved.
+        numbered = self.named or self.note == "a data frame"
+        moved = numbered and set(self.features) == set(model.features)
+        columns = self._locate(model.features, model.named, moved)
         if model.preprocessing != "none":
             self._check_counts(model.preprocessing, columns)
         matrix = self._rows(model.preprocessing, columns)
