@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from filesets import CHROM, POS, convert, generate, plink2
 
+from fedpca.genotypes.diagnostics import matching_notes
 from fedpca.sources import ReadOptions, open_dataset
 from fedpca_common.errors import InputError
 
@@ -70,6 +71,41 @@ def test_a_vcf_with_phase_half_calls_and_several_alleles(tmp_path):
     assert read(tmp_path / "a.pgen").digest() == cohort.digest()
 
 
+def test_a_blank_line_after_a_vcf_is_passed_over(tmp_path):
+    (tmp_path / "a.vcf").write_text(VCF)
+    (tmp_path / "b.vcf").write_text(VCF + "\n")
+    assert read(tmp_path / "b.vcf").digest() == read(tmp_path / "a.vcf").digest()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("list.txt", "1 10 30 MHC\n1 15 25 inner\nX 1 99 other\n2 1 99 other\n"),
+        ("list.txt", "Chr\tStart\tStop\nchr1\t10\t30\n"),
+        ("list.bed", "chr1\t9\t30\nchr1\t40\t49\n"),
+        ("list.txt", '"x"\n"1" "1:10:A:G"\n"2" "rs2"\n"3" "rs3"\n'),
+    ],
+)
+def test_lists_of_regions_and_of_quoted_ids(tmp_path, name, text):
+    (tmp_path / "a.vcf").write_text(VCF.replace("0/0\t0/0\t.", "0/0\t0/0\t0/0"))
+    (tmp_path / name).write_text(text)
+    left = read(tmp_path / "a.vcf", exclude=[tmp_path / name]).variants["reason"]
+    assert left.to_list() == ["excluded"] * 3 + [None] * 2
+    left = read(tmp_path / "a.vcf", extract=[tmp_path / name]).variants["reason"]
+    assert left.to_list() == [None, "multi_allelic", None] + ["not_extracted"] * 2
+
+
+def test_a_malformed_region_is_refused(bed, tmp_path):
+    (tmp_path / "list").write_text("1 10 30\n6 25Mb 35Mb\n")
+    with pytest.raises(InputError, match="'6 25Mb 35Mb' is not one"):
+        read(bed, exclude=[tmp_path / "list"])
+
+
+def test_a_large_loss_in_matching_is_pointed_out():
+    assert not matching_notes("a.bed", {"not_shared": 5, "pruned": 80}, 100)
+    assert "60 did not match" in matching_notes("a.bed", {"not_shared": 60}, 100)[0]
+
+
 def rewrite(suffix, change):
     def damage(bed):
         path = bed.with_suffix(suffix)
@@ -120,6 +156,8 @@ def test_a_pgen_that_does_not_fit_its_companions(bed):
     ("content", "cause"),
     [
         (b"hello", "not a VCF"),
+        (VCF.encode() + b"\n\n\n", "blank lines"),
+        (VCF.encode() + b"#end\n", "at variant 6"),
         (VCF[: VCF.index("chr1\t10")].encode(), "holds no variants"),
         (VCF.replace("\t./1\t1|0", "").encode(), "cut short at variant 3"),
         (gzip.compress(VCF.encode(), mtime=0)[:-30], "damaged"),

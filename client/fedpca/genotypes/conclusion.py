@@ -56,8 +56,9 @@ def conclude(
     features = variants.select(lists.NAME).to_series().to_list()
     model = Model(cohort.kind, features, True, components, center, weight, extras)
     account = _account(screening.on_autosomes(cohort.variants, plan.autosomes), shared, fate)
+    dropped = screening.count_reasons(account)
     local = {
-        "dropped": screening.count_reasons(account),
+        "dropped": dropped,
         "swapped": int(account["swapped"].sum()),
         "flipped": int(account["flipped"].sum()),
         "imputed_cells": int((cohort.n_rows - own.observed).sum()),
@@ -74,6 +75,7 @@ def conclude(
     squares = variances * (n_people - 1)
     eigenvectors = result.scores / np.sqrt(np.where(squares > 0, squares, 1))
     name = Path(cohort.source).name
+    summary["notes"] += diagnostics.matching_notes(name, dropped, len(shared.own))
     summary["notes"] += diagnostics.regional_notes(variants, components, plan.prune)
     summary["notes"] += diagnostics.outlier_notes(name, eigenvectors, n_people)
     if uncalled := len(own.matrix.uncalled()):

@@ -1,5 +1,7 @@
 """Components that describe one region of the genome, or a few people, and not ancestry."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import polars as pl
 
@@ -9,8 +11,21 @@ from fedpca_common.arrays import Array
 # The longest known regions of long-range LD in people, such as the MHC, fit in this.
 _REGION_BASES = 10_000_000
 _HANDFUL = 5
+_UNMATCHED = ("not_shared", "alleles_differ", "strand_ambiguous")
 # With fewer, a large share can be chance.
 _LEAST_VARIANTS, _LEAST_PEOPLE = 200, 50
+
+
+def matching_notes(source: str, dropped: Mapping[str, int], offered: int) -> list[str]:
+    """Says so if over a tenth of the variants that a site offered did not match the others'."""
+    lost = {reason: dropped[reason] for reason in _UNMATCHED if reason in dropped}
+    if sum(lost.values()) <= offered / 10:
+        return []
+    counts = ", ".join(f"{count:,} {reason}" for reason, count in lost.items())
+    return [
+        f"Of the {offered:,} variants that {source} offered, {sum(lost.values()):,} did not match "
+        f"across the sites: {counts}. variants.csv lists them."
+    ]
 
 
 def regional_notes(variants: pl.DataFrame, components: Array, pruned: bool) -> list[str]:

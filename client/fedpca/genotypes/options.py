@@ -12,7 +12,10 @@ from fedpca_common.options import Help
 class GenotypeOptions(SharedOptions):
     extract: Annotated[
         Sequence[str],
-        Help("Genotypes: use only the variant IDs in this file. Repeat for more.", metavar="FILE"),
+        Help(
+            "Genotypes: use only the variant IDs or regions in this file. Repeat for more.",
+            metavar="FILE",
+        ),
     ] = ()
     keep: Annotated[
         Sequence[str],

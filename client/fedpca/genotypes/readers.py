@@ -145,6 +145,15 @@ def _check_whole(path: Path) -> None:
             raise InputError(f"{path} is cut short: it lacks its end marker.", "Copy it again.")
 
 
+def _records(reader: Any) -> Iterator[Any]:
+    """htslib turns a blank line or a stray word into a record whose REF crashes the process."""
+    for record in reader:
+        if record.ALT or record.FORMAT:
+            yield record
+        elif record.CHROM:
+            raise ValueError("The line is not a variant.")
+
+
 def _read_vcf(path: Path, memory: int) -> Fileset:
     _check_whole(path)
     with needs_extra("genetics", "A VCF or BCF file"):
@@ -156,7 +165,7 @@ def _read_vcf(path: Path, memory: int) -> Fileset:
 
     def batches(reader: Any, n: int) -> Iterator[Array]:
         buffer = np.empty((min(_batch_rows(n), 2**16), n), np.int8)
-        records, more = iter(reader), True
+        records, more = _records(reader), True
         while more:
             for row, record in zip(buffer, records, strict=False):
                 row[:] = record.gt_types if "GT" in record.FORMAT else 3
@@ -186,7 +195,7 @@ def _read_vcf(path: Path, memory: int) -> Fileset:
         number = sum(map(len, tables)) + len(fields) + 1
         raise InputError(
             f"{path} is damaged or cut short at variant {number:,}.",
-            "Copy it again, and check it with bcftools view.",
+            "Remove any blank lines, or copy it again. Check it with bcftools view.",
         ) from error
     finally:
         reader.close()

@@ -1,9 +1,12 @@
 """A file's variants in the common form, and those that the site drops before any study."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import polars as pl
 
 from fedpca.genotypes.options import GenotypeOptions
-from fedpca.genotypes.text import read_ids
+from fedpca.genotypes.text import read_selection
 from fedpca_common import variants as lists
 from fedpca_common.errors import InputError, some_of
 
@@ -18,6 +21,18 @@ def _drop(variants: pl.DataFrame, **tests: pl.Expr) -> pl.DataFrame:
 
 def _allele(field: str) -> pl.Expr:
     return pl.when(~pl.col(field).is_in(["0", "."])).then(pl.col(field).str.to_uppercase())
+
+
+def _listed(variants: pl.DataFrame, paths: Sequence[str]) -> pl.Expr:
+    ids, regions = read_selection(paths)
+    listed = lists.NAME.is_in(ids.implode()).fill_null(False)
+    if not regions:
+        return listed
+    chromosome, first, last = np.array(regions).T
+    base, span = chromosome * 10**12, pl.col("chromosome").fill_null(-1) * 10**12
+    place = variants.select(span + pl.col("position")).to_series().to_numpy()
+    begun = np.searchsorted(np.sort(base + first), place, "right")
+    return listed | pl.lit(pl.Series(begun > np.searchsorted(np.sort(base + last), place)))
 
 
 def screen(source: str, fields: pl.DataFrame, options: GenotypeOptions) -> pl.DataFrame:
@@ -44,10 +59,9 @@ def screen(source: str, fields: pl.DataFrame, options: GenotypeOptions) -> pl.Da
         )
     variants = variants.with_columns(position.cast(pl.Int64))
     if options.extract:
-        listed = lists.NAME.is_in(read_ids(options.extract).implode())
-        variants = _drop(variants, not_extracted=~listed.fill_null(False))
+        variants = _drop(variants, not_extracted=~_listed(variants, options.extract))
     if options.exclude:
-        variants = _drop(variants, excluded=lists.NAME.is_in(read_ids(options.exclude).implode()))
+        variants = _drop(variants, excluded=_listed(variants, options.exclude))
     variants = _drop(
         variants,
         not_autosomal=~pl.col("chromosome").is_between(1, 1_000).fill_null(False),

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -14,6 +15,16 @@ _COMMENTS = re.compile(rb"(##[^\n]*\n+)*")
 _BIM = ("CHROM", "ID", "CM", "POS", "ALT", "REF")
 _FAM = ("FID", "IID", "PAT", "MAT", "SEX", "PHENO")
 _VARIANT_FIELDS = ("CHROM", "POS", "ID", "REF", "ALT")
+_REGION = re.compile(rb"(?i)(?:chr)?(\d{1,4}|X|Y|XY|MT?) (\d{1,12}) (\d{1,12})(?: .*)?")
+_NUMBER = re.compile(rb" \d")
+
+
+class Region(NamedTuple):
+    """Both ends belong to it."""
+
+    chromosome: int
+    first: int
+    last: int
 
 
 def _words(path: Path) -> bytes:
@@ -93,16 +104,47 @@ def _files(paths: Sequence[str]) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
-def read_ids(paths: Sequence[str]) -> pl.Series:
-    """Every word of these files, as PLINK reads --extract and --exclude."""
-    data = b"\n".join(filter(None, map(_words, _files(paths))))
-    return _columns(data.replace(b" ", b"\n"), ["ID"]).to_series()
+def _list(path: Path) -> bytes:
+    """R puts quotes around each word."""
+    return _words(path).replace(b'"', b"")
+
+
+def read_selection(paths: Sequence[str]) -> tuple[pl.Series, list[Region]]:
+    """The variant IDs and the regions in the files of --extract or --exclude.
+
+    A file holds regions if its lines are like those of PLINK's --exclude range. Otherwise each of
+    its words is an ID.
+    """
+    words: list[bytes] = []
+    regions: list[Region] = []
+    for path in _files(paths):
+        data = _list(path)
+        # The first line may be a header.
+        if any(map(_REGION.fullmatch, data.split(b"\n", 2)[:2])):
+            regions += _regions(path, data)
+        elif data:
+            words.append(data.replace(b" ", b"\n"))
+    return _columns(b"\n".join(words), ["ID"]).to_series(), regions
+
+
+def _regions(path: Path, data: bytes) -> Iterator[Region]:
+    """A .bed of intervals counts its starts from 0."""
+    for number, line in enumerate(data.split(b"\n")):
+        found = _REGION.fullmatch(line)
+        if found and int(found[2]) <= int(found[3]):
+            if found[1].isdigit():
+                yield Region(int(found[1]), int(found[2]) + (path.suffix == ".bed"), int(found[3]))
+        elif found or not (line.startswith(b"#") or (number == 0 and not _NUMBER.search(line))):
+            raise InputError(
+                f"{path} lists regions, but {line.decode()[:60]!r} is not one.",
+                "Give a chromosome, a first and a last position, like: 6 25000000 35000000",
+            )
 
 
 def is_listed(people: pl.DataFrame, paths: Sequence[str]) -> pl.Series:
     """Who is in these files, whose lines start with FID and IID or hold an IID alone."""
     lists = []
-    for data in map(_words, _files(paths)):
+    for data in map(_list, _files(paths)):
         listed = _columns(data, ["first", "second"])
         if _first_line(data)[0].removeprefix("#") == "IID":
             listed = listed.with_columns(second=pl.lit(None, pl.String))
