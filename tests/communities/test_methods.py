@@ -47,6 +47,7 @@ def test_two_blocks_report_their_parameters(a, b):
     two = communities(graph, 2).summary["two_blocks"]
     separation = (a**0.5 - b**0.5) ** 2
     assert (two["a"], two["b"]) == pytest.approx((a, b), rel=0.04)
+    assert two["applies"]
     assert two["exact_recovery"] == (separation > 2)
     if separation < 2:
         assert two["expected_error_rate"] == pytest.approx(2000 ** (-separation / 2), rel=0.4)

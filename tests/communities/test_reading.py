@@ -4,6 +4,7 @@ import igraph
 import networkx as nx
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -51,6 +52,8 @@ def file(tmp_path):
         "1 2 {}\n2 3 {}\n3 1 {}\n3 4 {}\n",
         "1,2\r2,3\r3,1\r3,4\r",
         ",1,2\n,2,3\n,3,1\n,3,4\n",
+        '"V1" "V2"\n"1" 1 2\n"2" 2 3\n"3" 3 1\n"4" 3 4\n',
+        "source,target\n1,2.0\n2,3.0\n3,1.0\n3,4.0\n",
         "1,2,\n2,3,\n3,1,\n3,4,\n",
         ",Source,Target,Type\n0,1,2,U\n1,2,3,U\n2,3,1,U\n3,3,4,U\n",
     ],
@@ -126,6 +129,25 @@ def test_every_format_gives_the_same_graph(tmp_path):
     assert edges_of(tmp_path / "g.mtx") == from_one
 
 
+def test_the_middle_column_of_a_sif_is_no_node(file):
+    assert edges_of(file("1\tpp\t2\n2\tpd\t3\n", "g.sif")) == pairs("12", "23")
+
+
+def test_a_first_line_of_counts_is_not_taken_for_an_edge(file):
+    path = file("12 12\n" + "".join(f"{node} {(node + 1) % 12}\n" for node in range(12)))
+    with pytest.raises(InputError, match="numbers of nodes and edges"):
+        edges_of(path)
+    assert len(edges_of(path, header=True)) == 12
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_data_frame_is_read_by_its_column_names(frame):
+    columns = {"weight": [7, 8], "source": [1, 2], "target": [2, 3]}
+    assert edges_of(frame(columns)) == pairs(("1", "2", 7), ("2", "3", 8))
+    columns = {"kind": ["x", "y"], "from": ["a", "b"], "to": ["b", "c"], "calls": [7, 8]}
+    assert edges_of(frame(columns)) == pairs(("a", "b", 7), ("b", "c", 8))
+
+
 def test_a_gml_node_without_a_label_goes_by_its_id(file):
     text = 'graph [ node [ id 7 label "&#197;se" ] node [ id 9 ] edge [ source 7 target 9 ] ]'
     assert edges_of(file(text, "g.gml")) == pairs(("Åse", "9"))
@@ -159,6 +181,9 @@ def test_merging_agrees_with_networkx(edges):
         ("g.txt", b"\xff\xfe1\x00 \x002\x00", "UTF-8"),
         ("g.txt.gz", gzip.compress(b"1 2\n" * 99, mtime=0)[:-9], "gzip"),
         ("g.gml", "graph [\nnode [ id 1 ]\nedge [ source 1 target 2 ] ]", "line 3"),
+        ("g.gexf", "<gexf>", "does not read"),
+        ("g.txt", "a likes b\nb likes c\nc hates a\n", "kind of link"),
+        ("g.sif", "a pp b c\nb pp c d\n", "one other node"),
         ("g.graphml", "<graphml><graph>", "GraphML"),
         ("g.net", "*Vertices 99999999999\n", "past the limit"),
         ("g.npz", "PK", "save_npz"),

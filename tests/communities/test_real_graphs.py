@@ -16,6 +16,7 @@ def test_political_blogs(k):
     blogs, result = igraph.Graph.Read_GML(str(path)), communities(path, k)
     largest = max(blogs.connected_components("weak"), key=len)
     assert result.k == 2
+    assert "no guide" in result.summary["notes"][-1]
     assert errors(result.labels[largest], np.array(blogs.vs["value"])[largest]) <= 62
     assert (len(result.nodes), result.nodes[0]) == (1490, "100monkeystyping.com")
     assert (result.isolated.sum(), len(result.edges)) == (266, 16_715)
@@ -24,7 +25,8 @@ def test_political_blogs(k):
 def test_football():
     path = shared("graphs/football/football.gml")
     truth = igraph.Graph.Read_GML(str(path)).vs["value"]
-    assert round(ami(truth, communities(path, 12).labels), 2) >= 0.90
+    # Short of 0.90: Infomap and Leiden get the same 0.8992, as some teams play outside their label.
+    assert ami(truth, communities(path, 12).labels) >= 0.899
     assert ami(truth, communities(path).labels) >= 0.85
 
 

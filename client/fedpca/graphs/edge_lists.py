@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fedpca.graphs.listing import Listing, choose_weight, weight_notes
+from fedpca.graphs.listing import Listing, choose_weight, named_ends, weight_notes
 from fedpca.graphs.objects import number_nodes
 from fedpca.graphs.options import GraphOptions
 from fedpca_common.arrays import Array
@@ -20,8 +20,6 @@ from fedpca_common.errors import InputError
 
 # Blank, or a whole-line comment.
 _SKIPPED = r"^[\s,;]*$|^\s*[#%]"
-_SOURCE = re.compile(r"(source|src|from|start)([ _.]?node)?([ _.]?(id|name))?", re.IGNORECASE)
-_TARGET = re.compile(r"(target|dst|dest|to|end)([ _.]?node)?([ _.]?(id|name))?", re.IGNORECASE)
 # What networkx writes after an edge by default.
 _DICTIONARY = r"\s*\{(?:[^}]*'weight': (?:np\.\w+\()?([^,})]+))?[^}]*\}$"
 
@@ -36,15 +34,19 @@ def read_edge_list(path: Path, data: bytes, options: GraphOptions) -> Listing:
             f"{path} cannot be read as an edge list: {str(error).splitlines()[0]}.",
             "Save it as UTF-8 text, or give it the extension of its format.",
         ) from error
-    header = _has_header(path, cells) if options.header is None else options.header
+    header = options.header
     names = [f"column {number + 1}" for number in range(cells.width)]
+    if ".sif" in map(str.lower, path.suffixes[-2:]):
+        if cells.width != 3:
+            raise text.malformed(0, "expected a node, the kind of link and one other node")
+        cells, names, header = cells[:, [0, 2]], names[:2], bool(header)
+    elif header is None:
+        header = _has_header(path, cells)
     if header:
         names = [cell or "" for cell in cells.row(0)]
     rows, weights = cells[int(header) :], None
     _refuse_matrix(path, cells)
-    # pandas and R write the row numbers first, with no name.
-    skipped = int(not names[0] and cells.width > 2)
-    source, target = _named_ends(names) or (skipped, skipped + 1)
+    source, target = _ends(path, names, rows)
     others = {name: rows[:, at] for at, name in enumerate(names) if at not in (source, target)}
     numeric = {name: _has_numbers(column) for name, column in others.items()}
     weight = choose_weight(numeric, options)
@@ -64,7 +66,7 @@ def read_edge_list(path: Path, data: bytes, options: GraphOptions) -> Listing:
                 row + header, f"its weight is {fault}", "Correct it, or pass --unweighted."
             )
         weights = numbers.to_numpy()
-    nodes, ends = _number_names(rows[:, [source, target]])
+    nodes, ends = _number_names(_same_spelling(rows[:, [source, target]]))
     return Listing(nodes, ends[:, 0], ends[:, 1], weights, weight_notes(weight, weights))
 
 
@@ -104,18 +106,54 @@ def _number_names(ends: pl.DataFrame) -> tuple[list[str], Array]:
     return distinct["name"].to_list(), positions[codes.to_physical().to_numpy()].reshape(2, -1).T
 
 
-def _named_ends(names: list[str]) -> tuple[int, int] | None:
-    sources = [at for at, name in enumerate(names) if _SOURCE.fullmatch(name)]
-    targets = [at for at, name in enumerate(names) if _TARGET.fullmatch(name)]
-    return (sources[0], targets[0]) if sources and targets else None
+def _ends(path: Path, names: list[str], rows: pl.DataFrame) -> tuple[int, int]:
+    """The two columns that hold the nodes."""
+    if named := named_ends(names):
+        return named
+    # pandas and R write the row numbers first, with no name.
+    at = int(not names[0] and rows.width > 2)
+    if rows.width > at + 2:
+        first, second, third = rows.head(10_000)[:, at : at + 3]
+        nodes = first.implode()
+        if not (_has_numbers(third) or second.is_in(nodes).any()) and third.is_in(nodes).any():
+            raise InputError(
+                f"In {path}, the nodes of {names[at]!r} recur in {names[at + 2]!r} and not in "
+                f"{names[at + 1]!r}, which may hold the kind of link.",
+                "Name the two columns of nodes source and target in the first line.",
+            )
+    return at, at + 1
+
+
+def _same_spelling(ends: pl.DataFrame) -> pl.DataFrame:
+    """pandas writes 7 as 7.0 throughout a column that once had an empty cell."""
+    for whole, decimal in (ends.get_columns(), ends.get_columns()[::-1]):
+        if all(
+            column.head(size).str.contains(pattern).all()
+            for size in (1, len(ends))
+            for column, pattern in ((whole, r"^\d+$"), (decimal, r"^\d+\.0$"))
+        ):
+            return ends.with_columns(decimal.str.strip_suffix(".0"))
+    return ends
+
+
+def _refuse_counts(path: Path, cells: pl.DataFrame) -> None:
+    nodes, edges = (cell or "" for cell in cells.row(0)[:2])
+    counted = cells.height > 10 and edges == str(cells.height - 1) and nodes.isdecimal()
+    if counted and float(nodes) >= pl.concat(cells[1:, :2].get_columns()).n_unique():
+        raise InputError(
+            f"{path} starts with {nodes} and {edges}. They can be the numbers of nodes and edges, "
+            "or an edge.",
+            "Pass --header to skip that line, or --no-header.",
+        )
 
 
 def _has_header(path: Path, cells: pl.DataFrame) -> bool:
     first = [cell or "" for cell in cells.row(0)]
     numeric = cells.head(1000).select(pl.all().cast(float, strict=False).is_not_null())
     words_above_numbers = [not column[0] and column[1:].all() for column in numeric]
-    if _named_ends(first):
+    if named_ends(first):
         return True
+    _refuse_counts(path, cells)
     if cells.height < 2 or (any(numeric.row(0)[:2]) and first[:2] != ["0", "1"]):
         return False
     if all(words_above_numbers[:2]) or (any(words_above_numbers[2:3]) and first[2]):
@@ -213,6 +251,9 @@ class _Text:
             raise self.malformed(open_quote.arg_true()[0], "it has a quote that is not closed")
         widths = bare.str.count_matches(separator, literal=True) + 1
         width = max(min(widths.head(1000).mode()), 2)
+        if width > 2 and widths[0] == width - 1 and lines[0].startswith('"'):
+            # R's write.table has no name for the row names.
+            lines, widths = lines.scatter(0, f'""{separator}{lines[0]}'), widths.scatter(0, width)
         if (odd := widths != width).any():
             row = odd.arg_true()[0]
             raise self.malformed(row, f"expected {width} fields, found {widths[row]}")

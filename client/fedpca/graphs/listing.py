@@ -1,6 +1,7 @@
 """Edges as a source lists them, and the simple undirected graph that they make."""
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,8 @@ from fedpca_common.communities import check_size
 from fedpca_common.errors import InputError, some_of
 from fedpca_common.graph import Graph
 
+_SOURCE = re.compile(r"(source|src|from|start)([ _.]?node)?([ _.]?(id|name))?", re.IGNORECASE)
+_TARGET = re.compile(r"(target|dst|dest|to|end)([ _.]?node)?([ _.]?(id|name))?", re.IGNORECASE)
 _WEIGHT_NAMES = ("weight", "weights")
 # Numbers that only tell edges apart.
 _NO_WEIGHTS = ("", "id", "key", "index", "label", "name", "networkx_key")
@@ -36,6 +39,13 @@ class Merged:
     edges: Array
     weights: Array | None
     counts: dict[str, int]
+
+
+def named_ends(names: list[str]) -> tuple[int, int] | None:
+    """The columns that are named like `source` and `target`."""
+    sources = [at for at, name in enumerate(names) if _SOURCE.fullmatch(name)]
+    targets = [at for at, name in enumerate(names) if _TARGET.fullmatch(name)]
+    return (sources[0], targets[0]) if sources and targets else None
 
 
 def choose_weight(numeric: Mapping[str, bool], options: GraphOptions) -> str | None:

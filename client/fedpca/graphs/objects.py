@@ -103,6 +103,17 @@ def _with_attributes(
     return Listing(nodes, sources, targets, weights, weight_notes(name, weights) + notes)
 
 
+def from_frame(frame: Any, ends: tuple[int, int], options: GraphOptions) -> Listing:
+    """A data frame of pandas or polars, with its nodes in the columns at `ends`."""
+    columns = [frame[name] for name in frame.columns]
+    if not len(frame):
+        return from_array(np.empty(0), options)
+    nodes, positions = number_nodes(np.column_stack([columns[at].to_numpy() for at in ends]))
+    others = (column for at, column in enumerate(columns) if at not in ends)
+    attributes = {str(column.name): column.to_numpy() for column in others}
+    return _with_attributes(nodes, positions, attributes, options)
+
+
 def from_networkx(graph: Any, options: GraphOptions) -> Listing:
     positions = {node: position for position, node in enumerate(graph)}
     edges = list(graph.edges(data=True))

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from fedpca.graphs import objects
-from fedpca.graphs.listing import Listing
+from fedpca.graphs.listing import Listing, named_ends
 from fedpca.graphs.options import GraphOptions
 from fedpca_common.communities import check_size
 from fedpca_common.errors import InputError
@@ -24,6 +24,7 @@ from fedpca_common.errors import InputError
 MAX_FILE_BYTES = 8 * 2**30
 
 _IGRAPH_FORMATS = {".gml": "GML", ".graphml": "GraphML", ".net": "Pajek", ".pajek": "Pajek"}
+_UNREAD = (".adjlist", ".dot", ".gexf", ".gv", ".json", ".parquet", ".xls", ".xlsx", ".zip")
 
 
 def read_graph(graph: Any, options: GraphOptions) -> Listing:
@@ -36,6 +37,8 @@ def read_graph(graph: Any, options: GraphOptions) -> Listing:
         return objects.from_igraph(graph, options)
     if hasattr(graph, "is_multigraph"):
         return objects.from_networkx(graph, options)
+    if hasattr(graph, "columns") and (ends := named_ends(list(map(str, graph.columns)))):
+        return objects.from_frame(graph, ends, options)
     array = np.asarray(graph, None if hasattr(graph, "shape") else object)
     if not array.ndim:
         raise InputError(
@@ -54,6 +57,11 @@ def _read_file(path: Path, options: GraphOptions) -> Listing:
         return _read_with_igraph(path, data, _IGRAPH_FORMATS[suffix], options)
     if suffix in (".mtx", ".npz") or data.startswith(b"%%MatrixMarket"):
         return _read_matrix(path, data, suffix == ".npz", options)
+    if suffix in _UNREAD:
+        raise InputError(
+            f"{path} is in a format that fedpca does not read as a graph.",
+            "Save it as GraphML, or as CSV with one edge on each line.",
+        )
     from fedpca.graphs.edge_lists import read_edge_list
 
     return read_edge_list(path, data, options)

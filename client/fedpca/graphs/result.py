@@ -34,8 +34,9 @@ class Communities:
         weights: (m,) or None for an unweighted graph.
         summary: what summary.json holds: method, k, k_estimated, structure (false where none
             is detectable), n_nodes, n_edges, n_isolated, weighted, merged, sizes, block_matrix,
-            eigenvalues, threshold, two_blocks (None, or a, b, separation, exact_recovery and
-            expected_error_rate), seed, remote, bytes_sent, and notes (sentences for the reader).
+            eigenvalues, threshold, two_blocks (None, or a, b, separation, exact_recovery,
+            expected_error_rate and applies), seed, remote, bytes_sent, and notes (sentences for
+            the reader).
     """
 
     nodes: list[Any]

@@ -46,7 +46,10 @@ def conclude(
         return out
 
     labels = placed(np.argsort(order)[partition.labels], 0)
-    two_blocks = k == 2 and merged.weights is None
+    two_blocks = None
+    if k == 2 and merged.weights is None:
+        two_blocks = _two_blocks(block_matrix, pairs, n)
+        two_blocks["applies"] = _is_even(merged.edges, labels)
     summary = {
         "method": options.method,
         "k": k,
@@ -61,7 +64,7 @@ def conclude(
         "block_matrix": block_matrix.tolist(),
         "eigenvalues": partition.eigenvalues.tolist(),
         "threshold": partition.threshold or None,
-        "two_blocks": _two_blocks(block_matrix, pairs, n) if two_blocks else None,
+        "two_blocks": two_blocks,
         "seed": int(options.seed),
         **sent,
     }
@@ -95,6 +98,12 @@ def _two_blocks(block_matrix: Array, pairs: Array, n: int) -> dict[str, Any]:
     }
 
 
+def _is_even(edges: Array, labels: Array) -> bool:
+    """Whether the blocks are near one size, and degrees vary little more than by chance."""
+    degrees = np.bincount(edges.ravel(), minlength=len(labels))
+    return bool(0.4 <= labels.mean() <= 0.6 and degrees.var() < 1.5 * degrees.mean())
+
+
 def _notes(summary: Mapping[str, Any]) -> Iterator[str]:
     if counted := [f"{_MERGED[kind]}: {n:,}" for kind, n in summary["merged"].items() if n]:
         yield "; ".join(counted).capitalize() + "."
@@ -108,6 +117,8 @@ def _notes(summary: Mapping[str, Any]) -> Iterator[str]:
         verdict = "above 2: exact recovery is expected"
         if rate is not None:
             verdict = f"not above 2: the expected error rate is about {rate:.2g}"
+        if not two["applies"]:
+            verdict = "no guide to the errors here, since the sizes or the degrees are uneven"
         yield (
             f"As two equal blocks, a = {two['a']:.3g} and b = {two['b']:.3g}. "
             f"(√a − √b)² = {two['separation']:.3g} is {verdict}."
