@@ -33,8 +33,10 @@ def _state_flag(state: Path) -> list[object]:
 
 
 def _check_new_file(path: Path) -> None:
-    if path.exists() or not path.parent.is_dir():
-        raise InputError(f"{path} exists, or its folder does not.", "Choose another file name.")
+    if path.exists():
+        raise InputError(f"{path} already exists.", "Choose another file name.")
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent}.", "Make it, or choose another.")
 
 
 @app.callback()

@@ -84,7 +84,8 @@ class Store:
                 if not replaceable or status.plan.uid == plan.uid:
                     raise InputError(
                         f"The study name {plan.name!r} is taken.",
-                        "Choose another, or ask the operator to delete that study.",
+                        "Choose another. Or free it: with `fedpca cancel` if that study is yours "
+                        "and still open, or else by asking the operator to delete it.",
                     )
                 self._forget(status.plan.uid)
             self._check_room(creator)

@@ -29,6 +29,7 @@ from fedpca.results.options import SaveOptions
 from fedpca.site.home import DEFAULT_HOME
 from fedpca.sources import ReadOptions
 from fedpca_common.commands import AsJson, print_json, print_next, print_table
+from fedpca_common.errors import RefusedError, some_of
 from fedpca_common.plan import DEFAULT_DEADLINE_DAYS, StudyOptions
 
 app = typer.Typer()
@@ -77,9 +78,8 @@ def create(
     roster = [name.strip() for name in sites.split(",") if name.strip()]
     plan = Site(home).create(study, roster, deadline=deadline, **options).plan
     print(f"Created {plan.name} for {', '.join(plan.sites)}.")
-    print_next(
-        "at each site", "fedpca", "join", plan.name, "DATA", "--out", plan.name, *home_flag(home)
-    )
+    where = "at each site, with its own --home" if home_flag(home) else "at each site"
+    print_next(where, "fedpca", "join", plan.name, "DATA", "--out", plan.name, *home_flag(home))
 
 
 @app.command()
@@ -93,7 +93,7 @@ def join(
         bool,
         typer.Option(
             "--confirm",
-            help="Before any masked number leaves, ask whether all sites see one fingerprint.",
+            help="Before a basis or sum leaves, ask whether all sites see one fingerprint.",
         ),
     ] = False,
     wait: Annotated[
@@ -165,6 +165,12 @@ def cancel(study: StudyName, home: HomeFolder = DEFAULT_HOME) -> None:
     from fedpca.site.site import Site
 
     ended = Site(home).cancel(study)
+    if ended.state == "done":
+        raise RefusedError(
+            f"The study {study} has already finished, so nothing was cancelled.",
+            f"Its sites can fetch the result until the operator runs "
+            f"`fedpca-coordinator delete {study}`.",
+        )
     print(f"The study {study} has ended: {ended.detail}")
 
 
@@ -180,7 +186,15 @@ def audit(
     """
     from fedpca.site.site import Site
 
-    entries = Site(home).audit(study)
+    site = Site(home)
+    entries = site.audit(study)
+    # An empty list for a mistyped name must not pass for proof that nothing was sent.
+    if not entries and (logged := sorted({entry.study for entry in site.audit()})):
+        print(
+            f"The log has no upload for a study named {study!r}. It has some for "
+            f"{some_of(logged)}.",
+            file=sys.stderr,
+        )
     if as_json:
         return print_json([asdict(entry) for entry in entries])
     rows = [

@@ -132,12 +132,15 @@ def print_summary(summary: Summary, out: Path, *, as_json: bool = False) -> None
     print(account.verdict(summary))
     if ratios := summary["explained_variance_ratio"]:
         shares = ", ".join(f"PC{n} {ratio:.2%}" for n, ratio in enumerate(ratios[:3], 1))
-        print(f"Variance explained: {shares}; {sum(ratios):.2%} in all.")
+        scope = " within sites" if summary["centering"] != "pooled" else ""
+        if summary["method"] == "one-shot" and "site" in summary:
+            scope = " in this site's rows"
+        print(f"Variance explained{scope}: {shares}; {sum(ratios):.2%} in all.")
     form = (
         "masked numbers" if summary["masked"] else "a readable basis and row count from each site"
     )
     sent = size_text(summary["bytes_sent"])
-    print(f"Rounds: {summary['rounds']}. Sent: {sent}, as feature names and {form}.")
+    print(f"Rounds with numbers: {summary['rounds']}. Sent: {sent}, as feature names and {form}.")
     for sentence in (*account.omissions(summary), *summary["notes"]):
         print(sentence)
     print(f"Wrote {out}.")

@@ -8,6 +8,11 @@ from fedpca_common.plan import Plan
 
 
 def method_disclosures(plan: Plan) -> list[str]:
+    key = ", and a signed public key for the masks" if plan.masked else ""
+    return [*_numbers(plan), f"readable: the kind of its data, its limit on rare values{key}"]
+
+
+def _numbers(plan: Plan) -> list[str]:
     basis = f"its own top {plan.k} directions (its basis)"
     if plan.method == "one-shot":
         return [f"{'masked' if plan.encrypt else 'readable'}: {basis} and its row count"]
@@ -19,6 +24,7 @@ def method_disclosures(plan: Plan) -> list[str]:
     if plan.method == "exact":
         return [products]
     return [
+        "masked: whether it objects to using its basis",
         f"masked: {basis} if its limits allow, and one product that checks the average",
         products,
     ]
@@ -50,6 +56,8 @@ def describe_plan(plan: Plan, site: str, dataset: Dataset) -> str:
         *(f"  - {item}" for item in dataset.disclosures(plan) + method_disclosures(plan)),
         "Rows, IDs, labels and scores stay here.",
         *_cautions(plan),
+        "The other sites get the result, the shared feature names and the pooled row count"
+        + ("." if plan.method == "one-shot" else ", means and variances."),
         "The result describes the pooled data, and can show that a known person took part.",
     ]
     return "\n".join(lines)

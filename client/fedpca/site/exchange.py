@@ -33,7 +33,7 @@ class Exchange:
     """`conversation` is None where the site's part has ended, and it only fetches the result.
 
     `vet` raises if a question or result is too large to be taken in. `confirm` is given the
-    fingerprint before the first masked answer leaves.
+    fingerprint before the first answer after the list of features leaves, masked or not.
     """
 
     site: str
@@ -86,13 +86,15 @@ class Exchange:
             raise ProtocolError(f"This site's part in the study {self.plan.name} has ended.")
         known = self.conversation.fingerprint
         answer = self.conversation.answer(question)
-        if not known and (fingerprint := self.conversation.fingerprint):
+        fingerprint = self.conversation.fingerprint
+        if not known:
             self._show(fingerprint)
-            if self.confirm and not self.confirm(fingerprint):
-                raise UnconfirmedError(
-                    "The fingerprint was not confirmed, so no masked number was sent.",
-                    "If the sites see the same one, join again. If not, cancel the study.",
-                )
+        if question.round == 2 and fingerprint and self.confirm and not self.confirm(fingerprint):
+            held = "masked number" if self.plan.masked else "basis"
+            raise UnconfirmedError(
+                f"The fingerprint was not confirmed, so no {held} was sent.",
+                "If the sites see the same one, join again. If not, cancel the study.",
+            )
         self.journal.record(self.plan, question, answer, self.conversation.masking)
         return answer
 

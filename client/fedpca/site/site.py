@@ -145,8 +145,8 @@ class Site:
         """Take part in a study, or go on with it, and return this site's result.
 
         Nothing is sent unless `consent` is true, or returns true when it is given the plan in
-        plain words. No masked number is sent unless `confirm`, if there is one, returns true for
-        the study's fingerprint. `options` are those of `ReadOptions` and `SiteLimits`.
+        plain words. No basis or masked number is sent unless `confirm`, if there is one, returns
+        true for the study's fingerprint. `options` are those of `ReadOptions` and `SiteLimits`.
 
         If the coordinator is down at the start, this tries for `wait` seconds: by default for
         ten, or until the deadline of a study that the site has begun. Later outages are always

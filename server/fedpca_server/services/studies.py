@@ -29,7 +29,9 @@ _REPORT_INTERVALS = (0.3, 1, 2, 2, 5, 5, 5, 10, 10, 10)
 _REASONS = {
     pb.CANCEL_REASON_DATA: "withdrew: its data does not fit the study",
     pb.CANCEL_REASON_LIMITS: "withdrew: its privacy limits forbid an answer",
-    pb.CANCEL_REASON_PROTOCOL: "withdrew: it was asked something outside the plan",
+    pb.CANCEL_REASON_PROTOCOL: (
+        "withdrew: it was asked something outside the plan, or does not trust another site's key"
+    ),
     pb.CANCEL_REASON_COMPUTATION: "withdrew: it could not compute its answer",
     pb.CANCEL_REASON_REPEAT: (
         "withdrew: it was asked a round again, as after a restore, and cannot safely answer twice"
