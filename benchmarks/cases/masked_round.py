@@ -1,130 +1,126 @@
 """One masked round of three sites, beside the same bytes over bare gRPC with mutual TLS.
 
+On both sides the server and each site are processes of their own, and the median round counts.
 Ours is the whole path of a deployment but for the product itself: the question is stored and sent,
-and each answer is encoded, masked, journalled, uploaded, checked, synced to disk and summed.
+and each answer is encoded, masked, journalled, uploaded, checked, synced to disk and summed. The
+memory is the coordinator's.
 """
 
-import tempfile
+import multiprocessing
+import statistics
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import replace
 
+import grpc
 import numpy as np
 
-from benchmarks.harness import Measure, Row, call, timed
+from benchmarks.deployment import deployment
+from benchmarks.harness import Measure, Row, call
+from fedpca import Site, StudyFailedError
+from fedpca_common import fixedpoint, rounds
+from fedpca_common.parcel import CHUNK_BYTES, Spec
 
-SHAPES = {"small": (1_000, 10), "usual": (200_000, 20), "tenfold": (2_000_000, 20)}
-SITES = ("a", "b", "c")
-ROUNDS = 8
+#: Rows, columns and rounds.
+SHAPES = {"small": (1_000, 10, 60), "usual": (200_000, 20, 9), "tenfold": (2_000_000, 20, 3)}
+SITES = 3
+
+_SPAWN = multiprocessing.get_context("spawn")
 
 
-def ours(shape: tuple[int, int]) -> float:
-    import asyncio
-    from dataclasses import replace
-
-    from fedpca import Site
-    from fedpca.embedded import _event_loop
-    from fedpca.protocol.methods import Methods
-    from fedpca.site import participant
-    from fedpca_common import fixedpoint, rounds
-    from fedpca_common.errors import StudyFailedError
-    from fedpca_common.parcel import Spec
+def install(rows: int, columns: int, count: int) -> None:
+    """Have the coordinator time its rounds, and report the median as the study's failure."""
     from fedpca_server.algorithms import study
-    from fedpca_server.daemon import serving
-    from fedpca_server.state import State, initialize
 
-    block = np.random.default_rng(0).uniform(-0.3, 0.3, shape)
-    seconds = []
-
-    def coordinator(asker, pool):
-        for _ in range(ROUNDS):
+    def timed_rounds(asker, _):
+        block, seconds = np.random.default_rng(0).uniform(-0.3, 0.3, (rows, columns)), []
+        for _ in range(count):
             start = time.perf_counter()
-            layout = {"product": Spec("u8", shape)}
+            layout = {"product": Spec("u8", block.shape)}
             reply = yield from asker.masked_sum(rounds.PRODUCT, layout, {"block": block})
             total = fixedpoint.decode(reply.total["product"])
             seconds.append(time.perf_counter() - start)
-        np.testing.assert_allclose(total, 3 * block, atol=1e-15)
-        raise StudyFailedError("The rounds are timed.")
+        assert np.allclose(total[::7], SITES * block[::7], rtol=0, atol=1e-15)
+        raise StudyFailedError(str(statistics.median(seconds)))
 
-    def site_script(_):
+    study.pooled = timed_rounds
+
+
+def _echo(home) -> None:
+    from fedpca.protocol.methods import Methods
+    from fedpca.site import participant
+
+    def script(_):
         while True:
             yield {rounds.PRODUCT: lambda asked: {"product": fixedpoint.encode(asked["block"])}}
 
-    study.pooled, Methods.script = coordinator, site_script
-    # The question is far larger than the sites' token data would allow.
+    Methods.script = script
+    # The question is far larger than the site's token data would allow.
     participant.size_check = lambda *_: lambda _: None
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        initialize(folder, ["127.0.0.1"], 1)
-        state = State(folder)
-        daemon = serving(state, "127.0.0.1:0")
-        port = asyncio.run_coroutine_threadsafe(daemon.__aenter__(), _event_loop()).result()
-        state.settings = replace(state.settings, port=port)
-        for site in SITES:
-            state.invite(site, timedelta(hours=1)).save(folder / "invite")
-            Site.enroll(folder / "invite", folder / site)
-        Site(folder / "a").create("timed", SITES, k=1, method="exact")
-        with ThreadPoolExecutor(len(SITES)) as pool:
-            for site in SITES:
-                pool.submit(Site(folder / site).join, "timed", block[:20], consent=True)
-        stop = daemon.__aexit__(None, None, None)
-        asyncio.run_coroutine_threadsafe(stop, _event_loop()).result()
-    return min(seconds)
+    with suppress(StudyFailedError):
+        Site(home).join("timed", np.random.default_rng(0).random((20, 3)), consent=True)
 
 
-def bare_grpc(shape: tuple[int, int]) -> None:
-    import grpc
+def ours(shape: tuple[int, int, int]) -> Measure:
+    with deployment(SITES, f"from {__name__} import install; install{shape}") as running:
+        running.sites[0].create("timed", running.names, k=1, method="exact")
+        with _SPAWN.Pool(SITES) as pool:
+            pool.map(_echo, [site.home.folder for site in running.sites], 1)
+        return Measure(float(running.sites[0].status("timed").detail), running.memory())
 
+
+def _chunks(payload: bytes) -> Iterator[bytes]:
+    return (payload[at : at + CHUNK_BYTES] for at in range(0, len(payload), CHUNK_BYTES))
+
+
+def _bare_site(home, port: int, count: int, barrier) -> None:
     from fedpca.site.connection import open_channel
-    from fedpca_common import certificates
-    from fedpca_common.credentials import Credentials
-    from fedpca_common.parcel import CHUNK_BYTES
-    from fedpca_server.authority import Authority
+
+    with open_channel(replace(Site(home).credentials, address=f"127.0.0.1:{port}")) as channel:
+        for _ in range(count):
+            barrier.wait()
+            payload = b"".join(channel.unary_stream("/B/Down")(b""))
+            channel.stream_unary("/B/Up")(_chunks(payload))
+        barrier.wait()
+
+
+def bare_grpc(shape: tuple[int, int, int]) -> float:
     from fedpca_server.state import Settings
     from fedpca_server.tls import fixed_credentials
 
-    payload = np.zeros(shape).tobytes()
-
-    def chunks(*_):
-        return (payload[at : at + CHUNK_BYTES] for at in range(0, len(payload), CHUNK_BYTES))
-
-    authority, key = Authority.create(), certificates.new_key()
+    payload, count = np.ones(shape[:2]).tobytes(), shape[2]
     handlers = {
-        "Down": grpc.unary_stream_rpc_method_handler(chunks),
+        "Down": grpc.unary_stream_rpc_method_handler(lambda *_: _chunks(payload)),
         "Up": grpc.stream_unary_rpc_method_handler(lambda sent, _: b"%d" % sum(map(len, sent))),
     }
-    server = grpc.server(
-        ThreadPoolExecutor(8), [grpc.method_handlers_generic_handler("B", handlers)]
-    )
-    settings = Settings(("127.0.0.1",), 0, authority, key)
-    port = server.add_secure_port("127.0.0.1:0", fixed_credentials(settings))
-    server.start()
-    certificate = authority.issue("a", certificates.SITE, key.public_key())
-    credentials = Credentials(f"127.0.0.1:{port}", authority.certificate, certificate, key)
-    channels = [open_channel(credentials) for _ in SITES]
-
-    def exchange(channel):
-        b"".join(channel.unary_stream("/B/Down")(b""))
-        channel.stream_unary("/B/Up")(chunks())
-
-    with ThreadPoolExecutor(len(SITES)) as pool:
-        for _ in range(ROUNDS):
-            with timed():
-                list(pool.map(exchange, channels))
-    server.stop(None).wait()
+    server = grpc.server(ThreadPoolExecutor(8), [grpc.method_handlers_generic_handler("B", handlers)])
+    # The deployment only lends its certificates.
+    with deployment(SITES) as running:
+        homes = [site.home.folder for site in running.sites]
+        settings = Settings.load(homes[0].parent / "state")
+        port = server.add_secure_port("127.0.0.1:0", fixed_credentials(settings))
+        server.start()
+        barrier, times = _SPAWN.Barrier(SITES + 1), []
+        for home in homes:
+            _SPAWN.Process(target=_bare_site, args=(home, port, count, barrier)).start()
+        for _ in range(count + 1):
+            barrier.wait(120)
+            times.append(time.perf_counter())
+    server.stop(1).wait()
+    return float(np.median(np.diff(times)))
 
 
 def run(size: str) -> Iterator[Row]:
     shape = SHAPES[size]
-    mine = call(ours, shape, repeats=1)
+    mine, bare = call(ours, shape, repeats=1), call(bare_grpc, shape, repeats=1)
     yield Row(
         f"{shape[0]:,} × {shape[1]}, three sites",
         "API",
-        Measure(mine.value, mine.peak_bytes),
+        mine.value,
         "bare gRPC, unmasked",
-        call(bare_grpc, shape, repeats=1),
+        Measure(bare.value, bare.peak_bytes),
         rounds=1,
-        bytes_sent=len(SITES) * shape[0] * shape[1] * 8,
+        bytes_sent=SITES * shape[0] * shape[1] * 8,
     )
