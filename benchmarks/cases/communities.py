@@ -2,7 +2,7 @@
 
 The graph has mean degree 30 and K equal blocks, at three times the Kesten–Stigum bound, where no
 method is exact. Nodes are in random order. Through the API both sides get a SciPy matrix, and the
-faster of two calls in one process counts. Ours includes starting the embedded service and the
+fastest of three calls in one process counts. Ours includes starting the embedded service and the
 transport. Through the CLI both read an edge list and write the labels. The peer embeds in K − 1
 dimensions and runs k-means once, which are its fastest settings. It is left out at tenfold.
 """
@@ -65,7 +65,7 @@ def peer(folder: Path, k: int) -> np.ndarray:
     from scipy import sparse
 
     matrix = sparse.csr_matrix(sparse.load_npz(folder / "matrix.npz"), dtype=float)
-    for _ in range(2):
+    for _ in range(3):
         with timed():
             labels = _peer_labels(matrix, k)
     return labels
@@ -98,7 +98,7 @@ def _written_labels(path: Path) -> np.ndarray:
 def _through_api(case: str, folder: Path, k: int, compare: bool) -> Iterator[Row]:
     other = call(peer, folder, k, repeats=1) if compare else None
     for method in ("spectral", "auto"):
-        mine = call(ours, folder, k, method, 1 + compare, repeats=1)
+        mine = call(ours, folder, k, method, 1 + 2 * compare, repeats=1)
         accuracy = _accuracy(folder, mine.value, *([other.value] if other else []))
         yield Row(f"{case}, {method}", "API", mine, PEER, other, accuracy)
 

@@ -2,7 +2,7 @@
 
 The rows are in three files. The API row fits them all, and counts the imports. The CLI row is a
 whole `simulate`, and there both sides write components and scores. pandas runs with its default
-parser and with Arrow's. A second input of 600 rows shows the fixed costs.
+parser and with Arrow's.
 """
 
 import sys
@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.harness import Row, cached, call, command, timed
 from benchmarks.spectra import K, distance
 
-ROWS = {"small": [600], "usual": [600, 500_000], "tenfold": [5_000_000]}
+ROWS = {"small": [600], "usual": [500_000], "tenfold": [5_000_000]}
 WIDTH = 100
 
 _SCRIPT = """

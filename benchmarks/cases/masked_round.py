@@ -95,7 +95,9 @@ def bare_grpc(shape: tuple[int, int, int]) -> float:
         "Down": grpc.unary_stream_rpc_method_handler(lambda *_: _chunks(payload)),
         "Up": grpc.stream_unary_rpc_method_handler(lambda sent, _: b"%d" % sum(map(len, sent))),
     }
-    server = grpc.server(ThreadPoolExecutor(8), [grpc.method_handlers_generic_handler("B", handlers)])
+    server = grpc.server(
+        ThreadPoolExecutor(8), [grpc.method_handlers_generic_handler("B", handlers)]
+    )
     # The deployment only lends its certificates.
     with deployment(SITES) as running:
         homes = [site.home.folder for site in running.sites]

@@ -44,7 +44,9 @@ class SharedOptions:
     ] = None
     exclude: Annotated[
         Sequence[str],
-        Help("A table's column that is not a feature, or a file of variant IDs. Repeat for more."),
+        Help(
+            "A table's column that is not a feature, or a file of variant IDs or regions. Repeat for more."
+        ),
     ] = ()
 
     def __post_init__(self) -> None:

@@ -88,7 +88,8 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, LANES))
 
 
-def _operation(typer: Callable[..., Any]) -> Callable[..., Any]:
+def operation(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Define a step for use inside kernels, from its signature and its LLVM instructions."""
     return cast(Callable[..., Any], intrinsic(typer))
 
 
@@ -100,7 +101,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [row], source_etype=vector)
 
 
-@_operation
+@operation
 def load(_: Any, array: Any, row: Any) -> Any:
     """`load(array, row)`: one row of a contiguous array of LANES columns. Nothing is checked."""
 
@@ -111,7 +112,7 @@ def load(_: Any, array: Any, row: Any) -> Any:
     return (_Vector(array.dtype)(array, row), build) if array.layout == "C" else None
 
 
-@_operation
+@operation
 def store(_: Any, array: Any, row: Any, vector: Any) -> Any:
     """`store(array, row, vector)`: the reverse of `load`."""
 
@@ -123,7 +124,7 @@ def store(_: Any, array: Any, row: Any, vector: Any) -> Any:
     return (types.none(array, row, vector), build) if fits else None
 
 
-@_operation
+@operation
 def zero_like(_: Any, array: Any) -> Any:
     """`zero_like(array)`: a vector of zeros, of the array's element type."""
 
@@ -133,7 +134,7 @@ def zero_like(_: Any, array: Any) -> Any:
     return _Vector(array.dtype)(array), build
 
 
-@_operation
+@operation
 def add(_: Any, first: Any, second: Any) -> Any:
     """`add(first, second)`, for vectors of floats."""
 
@@ -143,7 +144,7 @@ def add(_: Any, first: Any, second: Any) -> Any:
     return first(first, first), build
 
 
-@_operation
+@operation
 def add_scaled(_: Any, total: Any, scalar: Any, vector: Any) -> Any:
     """`add_scaled(total, scalar, vector)`: total + scalar·vector, fused where that is possible."""
 
@@ -159,7 +160,7 @@ def add_scaled(_: Any, total: Any, scalar: Any, vector: Any) -> Any:
     return total(total, scalar, total), build
 
 
-@_operation
+@operation
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """`prefetch(array, index)`: start to fetch an element, counted flat. Any index is safe."""
 

@@ -1,14 +1,13 @@
 """More operations on the float32 vectors of `fedpca_common.kernels`, for use inside kernels."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, cast
+from collections.abc import Sequence
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
-from fedpca_common.kernels import LANES
+from fedpca_common.kernels import LANES, operation
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -20,10 +19,6 @@ _BITS_OF_ROOT_HALF = 0x3F3504F3
 def padded(k: int) -> int:
     """The width of whole vectors that hold k columns."""
     return -(-k // LANES) * LANES
-
-
-def _operation(typer: Callable[..., Any]) -> Callable[..., Any]:
-    return cast(Callable[..., Any], intrinsic(typer))
 
 
 def _all(kind: Any, value: float) -> Any:
@@ -43,17 +38,17 @@ def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
     return value
 
 
-@_operation
+@operation
 def multiply(_: Any, first: Any, second: Any) -> Any:
     return first(first, first), lambda _c, builder, _s, values: builder.fmul(*values)
 
 
-@_operation
+@operation
 def divide(_: Any, first: Any, second: Any) -> Any:
     return first(first, first), lambda _c, builder, _s, values: builder.fdiv(*values)
 
 
-@_operation
+@operation
 def total(_: Any, vector: Any) -> Any:
     """`total(vector)`: the sum of its lanes."""
 
@@ -64,7 +59,7 @@ def total(_: Any, vector: Any) -> Any:
     return types.float32(vector), build
 
 
-@_operation
+@operation
 def log(_: Any, vector: Any) -> Any:
     """`log(vector)`, to about 1e-7. Zero gives -88, so padding lanes stay finite."""
 
@@ -81,7 +76,7 @@ def log(_: Any, vector: Any) -> Any:
     return vector(vector), build
 
 
-@_operation
+@operation
 def exp(_: Any, vector: Any) -> Any:
     """`exp(vector)`, to about 1e-6, with each lane clipped to ±30 first.
 
