@@ -5,6 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -58,3 +60,7 @@ class Dataset(ABC):
     @abstractmethod
     def project(self, model: Model) -> Array:
         """The scores of these rows on a saved model of the same kind."""
+
+    def observed(self, model: Model) -> Array:
+        """For each of a model's features, how many of these rows count towards its centre."""
+        return np.full(len(model.features), self.n_rows)

@@ -45,7 +45,8 @@ class SharedOptions:
     exclude: Annotated[
         Sequence[str],
         Help(
-            "A table's column that is not a feature, or a file of variant IDs or regions. Repeat for more."
+            "A table's column that is not a feature, or a file of variant IDs or regions. "
+            "Repeat for more."
         ),
     ] = ()
 

@@ -6,11 +6,9 @@ import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Unpack
-
-import numpy as np
 
 from fedpca.dataset import Dataset
 from fedpca.embedded import embedded_coordinator
@@ -63,20 +61,7 @@ def simulate(
     if tables and (unknown := set.intersection(*(set(table.unmatched) for table in tables))):
         raise no_such_column("The data", sorted(unknown))
     results = _run(plan, dict(zip(roster, datasets, strict=True)), limits, progress)
-    simulation = Simulation.of(plan, dict(zip(sources, results, strict=True)))
-    if tables and plan.within_site:
-        return _scaled_by_observed(simulation, tables)
-    return simulation
-
-
-def _scaled_by_observed(simulation: Simulation, tables: list[Table]) -> Simulation:
-    """In the sites' average scaling, each counts for a feature by the values that it has of it."""
-    models = [result.model for result in simulation.sites.values()]
-    counts = np.array([table.observed(simulation.model) for table in tables])
-    shares = counts / np.maximum(counts.sum(axis=0), 1)
-    center = (shares * [model.center for model in models]).sum(axis=0)
-    weight = (shares * [model.weight for model in models]).sum(axis=0)
-    return replace(simulation, model=replace(simulation.model, center=center, weight=weight))
+    return Simulation.of(plan, dict(zip(sources, results, strict=True)), datasets)
 
 
 def _name_sites(data: Sequence[object] | Mapping[str, object]) -> dict[str, object]:

@@ -9,7 +9,7 @@ import typer
 from fedpca.cli.options import OutFolder, Overwrite, take_options, with_options
 from fedpca.cli.terminal import TerminalProgress, heed_ctrl_c, print_report_link, print_summary
 from fedpca.protocol.limits import SiteLimits
-from fedpca.report.account import size_text
+from fedpca.report.account import counted, size_text
 from fedpca.results.options import SaveOptions
 from fedpca.sources import ReadOptions
 from fedpca_common.commands import AsJson, print_table
@@ -107,4 +107,4 @@ def project(
     scores = saved.project(dataset)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_scores(out, scores, dataset.labels)
-    print(f"Wrote the scores of {len(scores):,} rows to {out}.")
+    print(f"Wrote the scores of {counted(len(scores), 'row')} to {out}.")

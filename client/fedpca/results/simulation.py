@@ -1,13 +1,14 @@
 """The result of a study whose sites all ran on this machine."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from fedpca.dataset import Dataset
 from fedpca.results import files
 from fedpca.results.folder import staged_folder
 from fedpca.results.model import Model
@@ -43,7 +44,7 @@ class Simulation:
         return [result.scores for result in self.sites.values()]
 
     @classmethod
-    def of(cls, plan: Plan, sites: dict[str, Result]) -> Self:
+    def of(cls, plan: Plan, sites: dict[str, Result], datasets: Sequence[Dataset]) -> Self:
         results = list(sites.values())
         model, summary = results[0].model, dict(results[0].summary)
         del summary["site"]
@@ -53,10 +54,12 @@ class Simulation:
         if plan.method == "one-shot":
             summary["explained_variance"] = summary["explained_variance_ratio"] = None
         if plan.within_site:
-            # New rows belong to no site, so the shared model takes the sites' average scaling.
-            sizes = [len(result.scores) for result in results]
-            center = np.average([result.model.center for result in results], 0, sizes)
-            weight = np.average([result.model.weight for result in results], 0, sizes)
+            # New rows belong to no site, so the shared model takes the sites' average scaling, in
+            # which each counts for a feature by the values that it has of it.
+            counts = np.array([dataset.observed(model) for dataset in datasets])
+            shares = counts / np.maximum(counts.sum(axis=0), 1)
+            center = (shares * [result.model.center for result in results]).sum(axis=0)
+            weight = (shares * [result.model.weight for result in results]).sum(axis=0)
             model = replace(model, center=center, weight=weight)
         return cls(model, summary, sites)
 

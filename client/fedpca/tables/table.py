@@ -179,7 +179,8 @@ class Table(Dataset):
         )
         return [
             *lines,
-            "masked: its row count, and how many cells of each feature are filled and non-zero",
+            "masked: its row count, whether float32 suits its numbers, and how many cells of each "
+            "feature are filled and non-zero",
             f"masked: each feature's {totals}, unless the feature is rare",
         ]
 
@@ -356,5 +357,4 @@ class Table(Dataset):
         return Standardized(matrix, columns, model.center, model.weight).scores(model.components)
 
     def observed(self, model: Model) -> Array:
-        """For each of a model's features, how many of these rows have a value."""
         return self.matrix.moments.count[self._locate(model.features, model.named)]
