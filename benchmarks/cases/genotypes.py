@@ -102,7 +102,7 @@ def _accuracy(ours: Path, theirs: Path) -> str:
     mine = vectors(*(ours / "sites" / site / "pca.eigenvec" for site in SITES))
     cosines = np.abs(np.sum(mine * vectors(theirs.with_suffix(".eigenvec")), axis=0))
     ratio = np.loadtxt(ours / "pca.eigenval") / np.loadtxt(theirs.with_suffix(".eigenval"))
-    return f"against plink2: |r| ≥ {cosines.min():.5f}, eigenvalues {np.abs(ratio - 1).max():.0e}"
+    return f"against plink2: r ≥ {cosines.min():.5f}, eigenvalues {np.abs(ratio - 1).max():.0e}"
 
 
 def _studies(n: int, d: int, populations: int, work: Path) -> Iterator[Row]:
@@ -144,7 +144,7 @@ def _projections(case: str, bed: Path, result: Path, work: Path) -> Iterator[Row
     mine = pl.read_csv(work / "new.csv")[:, -K:].to_numpy()
     theirs = pl.read_csv(work / "scored.sscore", separator="\t")[:, -K:].to_numpy()
     least = np.abs(np.corrcoef(mine.T, theirs.T).diagonal(K)).min()
-    accuracy = f"against plink2: |r| ≥ {least:.5f}"
+    accuracy = f"against plink2: r ≥ {least:.5f}"
     yield Row(case, "CLI", ours, "plink2 --score", peer, accuracy)
     yield Row(case, "API", call(project, result, bed), "plink2 --score", peer, accuracy)
 
