@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ContextDecorator, ExitStack
 from functools import cache
 from itertools import pairwise
 from typing import TypeVar
@@ -11,8 +12,6 @@ from typing import TypeVar
 from threadpoolctl import ThreadpoolController
 
 _T = TypeVar("_T")
-
-_BLAS_LOCK = threading.Lock()
 
 
 @cache
@@ -53,9 +52,35 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+class _OneBlasThread(ContextDecorator):
+    """Keeps BLAS to the calling thread for as long as any thread is inside.
+
+    Its idle threads spin for a while after each call, on the cores that this pool and the
+    network need. The work that is worth threading goes through `map_ranges` instead.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside = 0
+        self._limit = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit.enter_context(_blas().limit(limits=1, user_api="blas"))
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.close()
+
+
+one_blas_thread = _OneBlasThread()
+
+
 def map_ranges_with_blas(work: Callable[[int, int], _T], size: int, grain: int) -> list[_T]:
-    """`map_ranges` for work that calls BLAS, which keeps to one thread in each share meanwhile."""
-    if size <= grain:
-        return [work(0, size)]
-    with _BLAS_LOCK, _blas().limit(limits=1, user_api="blas"):
+    """`map_ranges` for work that calls BLAS."""
+    with one_blas_thread:
         return map_ranges(work, size, grain)

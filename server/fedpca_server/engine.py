@@ -18,7 +18,7 @@ from fedpca_common.arrays import Arrays
 from fedpca_common.errors import FedPCAError, StudyFailedError
 from fedpca_common.parcel import Parcel, layout_of
 from fedpca_common.plan import Plan
-from fedpca_common.threads import thread_count
+from fedpca_common.threads import one_blas_thread, thread_count
 from fedpca_server.algorithms.asking import Reply, Round, Steps, sum_answers
 from fedpca_server.algorithms.study import run_study
 from fedpca_server.store import Store
@@ -169,6 +169,7 @@ class Engine:
                 "Create the study again, with a longer --deadline or without those sites.",
             ) from None
 
+    @one_blas_thread
     def _advance(
         self, plan: Plan, steps: Steps[Arrays], last: OpenRound | None, number: int
     ) -> OpenRound | None:

@@ -11,6 +11,7 @@ from fedpca.matrices.compiled import CompiledMatrix
 def test_kernels_equal_numpy(n, d, width, dtype, tolerance, order, monkeypatch):
     monkeypatch.setattr(compiled, "_PANEL_BYTES", 0)
     monkeypatch.setattr(compiled, "_FLUSH", 100)
+    monkeypatch.setattr(compiled, "_LEAST_COLUMNS", 256)
     rng = np.random.default_rng(0)
     rows = np.asarray(rng.standard_normal((n, d)) + 1e4, dtype, order=order)
     rows[:-1][rng.random((n - 1, d)) < 0.2] = np.nan
@@ -28,3 +29,11 @@ def test_kernels_equal_numpy(n, d, width, dtype, tolerance, order, monkeypatch):
         (matrix.gram_times(left, mean, weight), (centred * weight**2) @ (centred.T @ left)),
     ]:
         np.testing.assert_allclose(found, expected, atol=tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_float32_near_the_origin_is_centred_in_float32(order):
+    rows = np.asarray(np.random.default_rng(1).random((70, 300)), np.float32, order=order)
+    mean, block = rows.mean(axis=0, dtype=np.float64), np.eye(300, 16, dtype=np.float32)
+    found = CompiledMatrix(rows).scatter_times(block, mean)
+    np.testing.assert_allclose(found, (rows - mean).T @ (rows - mean)[:, :16], atol=1e-5)

@@ -13,6 +13,8 @@ from fedpca_common.threads import map_ranges
 
 # A panel is multiplied twice while it is in the cache.
 _PANEL_BYTES = 2**21
+# Shorter runs of a row leave the memory waiting.
+_LEAST_COLUMNS = 1024
 # float32 sums move to float64 after this many terms.
 _FLUSH = 8192
 
@@ -29,7 +31,6 @@ class CompiledMatrix(DenseMatrix):
         self._cells = (array.T if self._rows else array).view()
         # One compiled version then serves arrays in memory and mapped files.
         self._cells.flags.writeable = False
-        self._zeros = np.zeros(self.shape[0])
 
     def _shifted_totals(self, shift: Array, dtype: DTypeLike) -> Array:
         d = self.shape[1]
@@ -38,22 +39,35 @@ class CompiledMatrix(DenseMatrix):
         map_ranges(lambda start, stop: add(self._cells, start, stop, shift, totals), d, LANES)
         return totals
 
+    def _offsets(self, center: Array, dtype: np.dtype[np.floating]) -> tuple[Array, Array]:
+        """What to subtract along each axis. Where float32 is exact enough, it is twice as fast."""
+        center = center.astype(dtype if self._is_raw_safe(center, dtype) else np.float64)
+        zeros = np.zeros(self.shape[0], center.dtype)
+        return (zeros, center) if self._rows else (center, zeros)
+
     def _multiply(
-        self, center: Array, axis: int, panel: slice, strips: Array, out: Array, onto: int
+        self,
+        offsets: tuple[Array, Array],
+        axis: int,
+        panel: slice,
+        strips: Array,
+        out: Array,
+        onto: int,
     ) -> None:
         """Multiply a panel that is cut along `axis`, so that `out` runs along the axis `onto`."""
         n, d = self._cells.shape
         window = (0, n, panel.start, panel.stop) if axis else (panel.start, panel.stop, 0, d)
-        across, down = (self._zeros, center) if self._rows else (center, self._zeros)
+        across, down = offsets
         multiply = dense_kernels.transposed_times if onto else dense_kernels.times
         multiply(self._cells, across, down, window, strips, out)
 
     def _one_way(self, block: Array, center: Array, onto: int) -> Array:
         strips = to_strips(block, self._working_type(block.dtype))
+        offsets = self._offsets(center, strips.dtype)
 
         def share(start: int, stop: int) -> Array:
             out = aligned_zeros((len(strips), stop - start, LANES), strips.dtype)
-            self._multiply(center, onto, slice(start, stop), strips, out, onto)
+            self._multiply(offsets, onto, slice(start, stop), strips, out, onto)
             return from_strips(out, block.shape[1])
 
         return np.vstack(map_ranges(share, self._cells.shape[onto], LANES))
@@ -62,8 +76,9 @@ class CompiledMatrix(DenseMatrix):
         self, block: Array, center: Array, axis: int, weight: Array | None
     ) -> Array:
         strips = to_strips(block, self._working_type(block.dtype))
+        offsets = self._offsets(center, strips.dtype)
         step = _PANEL_BYTES // (len(block) * self._cells.itemsize) // 8 * 8
-        step = max(step, 256 if axis else 64)
+        step = max(step, _LEAST_COLUMNS if axis else 64)
 
         def share(start: int, stop: int) -> Array:
             total = np.zeros(strips.shape)
@@ -73,10 +88,10 @@ class CompiledMatrix(DenseMatrix):
                     inner = aligned_zeros(
                         (len(strips), panel.stop - panel.start, LANES), strips.dtype
                     )
-                    self._multiply(center, axis, panel, strips, inner, axis)
+                    self._multiply(offsets, axis, panel, strips, inner, axis)
                     if weight is not None:
                         inner *= weight[panel, None] ** 2
-                    self._multiply(center, axis, panel, inner, partial, 1 - axis)
+                    self._multiply(offsets, axis, panel, inner, partial, 1 - axis)
                 total += partial
             return total
 

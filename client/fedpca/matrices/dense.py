@@ -2,7 +2,7 @@
 
 Where it is safe, BLAS multiplies the raw array and the centre is subtracted from the small
 result. Missing cells, a large offset or another element type make that unsafe. Then tiles that
-fit the cache are centred first, on all threads.
+fit the cache are centred first. Either way, each thread takes its share of the rows.
 """
 
 import sys
@@ -161,32 +161,30 @@ class DenseMatrix(Matrix):
 
     def times(self, block: Array, center: Array) -> Array:
         dtype = self._working_type(block.dtype)
-        block = block.astype(dtype, copy=False)
-        if self._is_raw_safe(center, dtype):
-            # BLAS is faster with the narrow factor on the left.
-            product: Array = (block.T @ self.array.T).T
-            product -= (center @ block).astype(dtype)
-            return product
+        block, raw = block.astype(dtype, copy=False), self._is_raw_safe(center, dtype)
         product = np.empty((self.shape[0], block.shape[1]), dtype)
 
         def fill(_: Array, rows: slice) -> None:
-            product[rows] = self._tile(rows, slice(None), center, dtype) @ block
+            tile = self.array[rows] if raw else self._tile(rows, slice(None), center, dtype)
+            np.matmul(tile, block, out=product[rows])
 
         self._map_panels(0, lambda: np.empty(0), fill)
+        if raw:
+            product -= (center @ block).astype(dtype)
         return product
 
     def transposed_times(self, block: Array, center: Array) -> Array:
         dtype = self._working_type(block.dtype)
-        block = block.astype(dtype, copy=False)
-        if self._is_raw_safe(center, dtype):
-            product: Array = block.T @ self.array
-            product -= np.outer(block.sum(axis=0, dtype=np.float64), center)
-            return product.T
+        block, raw = block.astype(dtype, copy=False), self._is_raw_safe(center, dtype)
 
         def add(total: Array, rows: slice) -> None:
-            total += block[rows].T @ self._tile(rows, slice(None), center, dtype)
+            tile = self.array[rows] if raw else self._tile(rows, slice(None), center, dtype)
+            total += block[rows].T @ tile
 
-        return self._map_panels(0, lambda: np.zeros((block.shape[1], self.shape[1])), add).T
+        product = self._map_panels(0, lambda: np.zeros((block.shape[1], self.shape[1])), add)
+        if raw:
+            product -= np.outer(block.sum(axis=0, dtype=np.float64), center)
+        return product.T
 
     def scatter_times(self, block: Array, center: Array) -> Array:
         dtype = self._working_type(block.dtype)

@@ -121,6 +121,8 @@ def column_sums(cells: Array, start: int, stop: int, shift: Array, out: Array) -
         sums, squares = out[1, left:right], out[2, left:right]
         for i in range(len(cells)):
             source = cells[i, left:right]
+            for j in range(left, right, 8):
+                prefetch(cells, (i + 2) * cells.shape[1] + j)
             for j in range(len(source)):
                 value = source[j] - base[j]
                 seen = value == value

@@ -10,6 +10,7 @@ from fedpca.matrices.matrix import Matrix
 from fedpca_common.arrays import Array
 from fedpca_common.linalg.eigensolver import Eigenpairs, is_narrow, polish, solve
 from fedpca_common.linalg.operator import Operator
+from fedpca_common.threads import one_blas_thread
 
 
 class Standardized(Operator):
@@ -79,6 +80,7 @@ class Standardized(Operator):
         offset = moments.mean - self._center[self._columns]
         return float(self._weight**2 @ (moments.squares + moments.count * offset**2))
 
+    @one_blas_thread
     def principal_axes(
         self,
         k: int,

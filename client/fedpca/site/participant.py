@@ -18,6 +18,7 @@ from fedpca.site.journal import Journal
 from fedpca_common.credentials import Credentials
 from fedpca_common.errors import RefusedError
 from fedpca_common.plan import Plan
+from fedpca_common.threads import one_blas_thread
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Participant:
     turn: AbstractContextManager[object] = field(default_factory=nullcontext)
     confirm: Callable[[str], bool] | None = None
 
+    @one_blas_thread
     def take_part(
         self, plan: Plan, dataset: Dataset, digest: bytes, consent: bool | Callable[[str], bool]
     ) -> Result:

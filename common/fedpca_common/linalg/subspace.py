@@ -10,8 +10,8 @@ def fix_signs(vectors: Array) -> Array:
 
     Of entries that tie to within rounding, the first decides, so that noise does not.
     """
-    size = np.abs(vectors)
-    largest = np.argmax(size >= (1 - 1e-9) * size.max(axis=0), axis=0)
+    size = np.abs(vectors.T, order="C")
+    largest = np.argmax(size >= (1 - 1e-9) * size.max(axis=1)[:, None], axis=1)
     signed: Array = vectors * np.copysign(1.0, vectors[largest, np.arange(vectors.shape[1])])
     return signed
 

@@ -51,8 +51,8 @@ class Workers:
             self.check()
             wave = pieces[start : start + step]
             if blas:
-                # A size of 1 would leave BLAS its own threads, whose number changes its rounding.
-                shares = map_ranges_with_blas(partial(share, wave), max(len(wave), 2), 1)
+                # BLAS's own threads would change its rounding.
+                shares = map_ranges_with_blas(partial(share, wave), len(wave), 1)
             else:
                 shares = map_ranges(partial(share, wave), len(wave))
             results += (result for done in shares for result in done)
