@@ -64,9 +64,9 @@ def environment(**extra: str) -> dict[str, str]:
 
 
 def _best(measure: Callable[[], Measure], repeats: int) -> Measure:
-    """The fastest of a few runs. A run of over five seconds is steady enough alone."""
+    """The fastest of a few runs. A run of over eight seconds is steady enough alone."""
     runs = [measure()]
-    while len(runs) < repeats and runs[-1].seconds < 5:
+    while len(runs) < repeats and runs[-1].seconds < 8:
         runs.append(measure())
     return min(runs, key=lambda run: run.seconds)
 

@@ -1,6 +1,6 @@
 """`fedpca.PCA` on an array in memory, beside the faster of scikit-learn's default and ARPACK.
 
-Each fit runs twice in a fresh process, and the faster counts, so neither side pays for imports.
+Each fit runs four times in a fresh process (twice at the tenfold size), and the fastest counts.
 ARPACK is left out for narrow data, where it is far slower, and at the tenfold size.
 """
 
@@ -39,7 +39,7 @@ def fit(folder: Path, solver: str | None) -> np.ndarray:
 
         estimator = PCA(K, svd_solver=solver, random_state=0)
     rows = np.load(folder / "pooled.npy")
-    for _ in range(2):
+    for _ in range(4 if rows.size < 5e8 else 2):
         with timed():
             estimator.fit(rows)
     return estimator.components_.T
