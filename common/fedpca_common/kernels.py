@@ -62,6 +62,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
+def frozen(array: Array) -> Array:
+    """A contiguous, read-only view. One compiled version then serves memory and mapped files."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
 def to_strips(block: Array, dtype: DTypeLike) -> Array:
     """Cut a block of shape (n, width) into strips of shape (n, LANES), padded with zeros."""
     strips = aligned_zeros((-(-block.shape[1] // LANES), len(block), LANES), dtype)

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from fedpca.matrices import dense_kernels
 from fedpca.matrices.dense import DenseMatrix, slices
 from fedpca_common.arrays import Array
-from fedpca_common.kernels import LANES, aligned_zeros, from_strips, to_strips
+from fedpca_common.kernels import LANES, aligned_zeros, from_strips, frozen, to_strips
 from fedpca_common.threads import map_ranges
 
 # A panel is multiplied twice while it is in the cache.
@@ -28,9 +28,7 @@ class CompiledMatrix(DenseMatrix):
     def __init__(self, array: Array) -> None:
         super().__init__(array)
         self._rows = 0 if array.flags.c_contiguous else 1
-        self._cells = (array.T if self._rows else array).view()
-        # One compiled version then serves arrays in memory and mapped files.
-        self._cells.flags.writeable = False
+        self._cells = frozen(array.T if self._rows else array)
 
     def _shifted_totals(self, shift: Array, dtype: DTypeLike) -> Array:
         d = self.shape[1]

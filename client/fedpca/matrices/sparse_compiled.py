@@ -10,7 +10,7 @@ from fedpca.matrices import sparse_kernels
 from fedpca.matrices.dense import fits_single, slices
 from fedpca.matrices.sparse import SparseMatrix
 from fedpca_common.arrays import Array
-from fedpca_common.kernels import LANES, aligned_zeros, from_strips, to_strips
+from fedpca_common.kernels import LANES, aligned_zeros, from_strips, frozen, to_strips
 from fedpca_common.linalg.eigensolver import is_narrow
 from fedpca_common.threads import map_ranges
 
@@ -18,13 +18,6 @@ _T = TypeVar("_T")
 
 # float32 sums move to float64 after this many rows.
 _FLUSH = 8192
-
-
-def _frozen(array: Array) -> Array:
-    """One compiled version then serves arrays in memory and mapped files."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
 
 
 class CompiledSparse(SparseMatrix):
@@ -36,7 +29,7 @@ class CompiledSparse(SparseMatrix):
         return bool(centred) and fits_single(moments.squares) and not is_narrow(self.shape[1], 1)
 
     def _totals(self, shift: Array) -> Array:
-        columns, values = _frozen(self.array.indices), _frozen(self.array.data)
+        columns, values = frozen(self.array.indices), frozen(self.array.data)
 
         def share(start: int, stop: int) -> Array:
             out = np.zeros((self.shape[1], 4))
@@ -60,7 +53,7 @@ class CompiledSparse(SparseMatrix):
         values, rest = self._entries(center)
         strips = to_strips(block, block.dtype if self.single else np.float64)
         array = self.array
-        return _frozen(array.indptr), _frozen(array.indices), _frozen(values), rest, strips
+        return frozen(array.indptr), frozen(array.indices), frozen(values), rest, strips
 
     def times(self, block: Array, center: Array) -> Array:
         starts, columns, values, rest, strips = self._operands(block, center)

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import pairwise
 from typing import TypeVar
 
-from fedpca_common.threads import map_ranges, map_ranges_with_blas, thread_count
+from fedpca_common.threads import map_ranges, map_ranges_with_blas, one_blas_thread, thread_count
 
 _T = TypeVar("_T")
 
@@ -60,4 +60,6 @@ class Workers:
 
     def alone(self, work: Callable[[], _T]) -> _T:
         """One call to BLAS or LAPACK, on one thread."""
-        return self.map(lambda _start, _stop: work(), (0, 1), blas=True)[0]
+        self.check()
+        with one_blas_thread:
+            return work()
