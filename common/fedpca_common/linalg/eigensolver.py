@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fedpca_common.arrays import Array
+from fedpca_common.linalg import tall
 from fedpca_common.linalg.operator import Operator
 
 # Components below this share of the first eigenvalue are rounding noise.
@@ -77,32 +78,23 @@ def solve_dense(matrix: Array, k: int) -> Eigenpairs:
     return Eigenpairs(values[:rank], vectors[:, :rank], np.zeros(rank), beyond, products=1)
 
 
-def _gram(block: Array) -> Array:
-    """blockᵀ·block in float64, with no float64 copy of the whole."""
-    total = np.zeros((block.shape[1],) * 2)
-    for start in range(0, len(block), 4096):
-        piece = block[start : start + 4096].astype(np.float64, copy=False)
-        total += piece.T @ piece
-    return total
-
-
 def orthonormalize(block: Array, rng: np.random.Generator, against: Array | None = None) -> Array:
     """Orthonormal columns that span `block`, outside the rows of `against`.
 
-    `block` must have been projected off `against` once. Each pass rotates by the eigenvectors of
-    the Gram matrix and rescales, which keeps the span to working precision however the columns
-    are graded, and is several times faster than Householder QR. Random columns replace those
-    that vanish, so the width never shrinks.
+    `block` must lie outside those rows already, up to rounding. Each pass rotates by the
+    eigenvectors of the Gram matrix and rescales, which keeps the span to working precision however
+    the columns are graded, and is several times faster than Householder QR. Random columns replace
+    those that vanish, so the width never shrinks.
     """
     dtype = block.dtype
     for attempt in range(20):
         if attempt and against is not None:
-            block -= against.T @ (against @ block)
-        values, rotation = descending_eigh(_gram(block))
+            tall.project_off(block, against, out=block)
+        values, rotation = descending_eigh(tall.gram(block))
         if values[-1] > 1e-6 * values[0] and (not attempt or values[-1] > 0.25):
-            block = block @ (rotation / np.sqrt(values)).astype(dtype)
+            block = tall.times(block, rotation / np.sqrt(values))
             if attempt:
-                return np.asarray(block)
+                return block
             continue
         exact = block @ rotation
         norms = np.sqrt(np.einsum("ij,ij->j", exact, exact))
@@ -149,26 +141,28 @@ class Lanczos:
         self._small = np.zeros((capacity, capacity))
         self._size = 0
         self._steps = 0
+        # The next product lies outside the basis before this row, as in any Lanczos recurrence.
+        self._coupled = 0
         self.block = orthonormalize(start, self._rng).astype(dtype, copy=False)
 
     def absorb(self, block: Array, product: Array) -> None:
         """Take in one product. `block` may differ from the proposed one by rounding."""
         k, dtype = self._k, self._basis.dtype
         start, stop = self._size, self._size + self._width
-        self._basis[start:stop] = block.T
+        tall.transpose(block, out=self._basis[start:stop])
         self._size = stop
         self.products += 1
         self._steps += 1
 
         basis = self._basis[:stop]
-        product = product.astype(dtype, copy=False)
-        coupling = basis @ product
-        self._small[:stop, start:stop] = coupling
-        outside = basis.T @ coupling
-        np.subtract(product, outside, out=outside)
+        outside = np.empty(product.shape, dtype)
+        self._small[self._coupled : stop, start:stop] = tall.project_off(
+            product.astype(dtype, copy=False), basis[self._coupled :], out=outside
+        )
+        self._coupled = start
         values, ritz = descending_eigh(self._small[:stop, :stop])
         self._values, self._ritz = values, ritz
-        self._residuals = np.sqrt(np.diag(_gram(outside @ ritz[start:stop, : k + 1].astype(dtype))))
+        self._residuals = np.sqrt(np.diag(tall.gram(outside, ritz[start:stop, : k + 1])))
 
         # Rounding sets a floor under the residuals, and a component that is noise need not settle.
         first = max(values[0], np.finfo(np.float64).tiny)
@@ -188,19 +182,15 @@ class Lanczos:
                 self._restart()
 
     def _vectors(self, count: int) -> Array:
-        rotation = self._ritz[:, :count].T.astype(self._basis.dtype)
-        vectors: Array = (rotation @ self._basis[: self._size]).T.astype(np.float64, copy=False)
-        return vectors
+        vectors = tall.times(self._basis[: self._size].T, self._ritz[:, :count])
+        return vectors.astype(np.float64, copy=False)
 
     def _restart(self) -> None:
         keep = len(self._basis) // 2
-        rotation = self._ritz[:, :keep].T.astype(self._basis.dtype)
-        for start in range(0, self._dim, 2**14):
-            strip = self._basis[:, start : start + 2**14]
-            strip[:keep] = rotation @ strip[: self._size]
+        tall.times(self._basis[: self._size].T, self._ritz[:, :keep], out=self._basis[:keep].T)
         self._small[:] = 0
         self._small[:keep, :keep] = np.diag(self._values[:keep])
-        self._size, self._ritz = keep, np.eye(keep)
+        self._size, self._coupled, self._ritz = keep, 0, np.eye(keep)
 
     def result(self) -> Eigenpairs:
         """The best pairs so far. There are none just after a change of precision."""
@@ -219,8 +209,7 @@ class Lanczos:
 
 def polish(vectors: Array) -> Array:
     """Make nearly orthonormal columns orthonormal, each against those before it."""
-    polished: Array = vectors @ np.linalg.inv(np.linalg.cholesky(vectors.T @ vectors)).T
-    return polished
+    return tall.times(vectors, np.linalg.inv(np.linalg.cholesky(tall.gram(vectors))).T)
 
 
 def solve(

@@ -1,0 +1,69 @@
+"""Products of tall, thin blocks, taken in runs of rows that stay in the cache, on every core."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from fedpca_common.arrays import Array
+from fedpca_common.threads import map_ranges_with_blas
+
+_RUN_ROWS = 4096
+# Fewer rows than this do not repay a second thread.
+_GRAIN = 4 * _RUN_ROWS
+
+
+def over_runs(work: Callable[[slice], Any], rows: int) -> list[Any]:
+    """Call `work` on each run of range(rows), and keep the order."""
+
+    def share(start: int, stop: int) -> list[Any]:
+        return [work(slice(first, first + _RUN_ROWS)) for first in range(start, stop, _RUN_ROWS)]
+
+    return [value for values in map_ranges_with_blas(share, rows, _GRAIN) for value in values]
+
+
+def _total(work: Callable[[slice], Array], rows: int, shape: tuple[int, int]) -> Array:
+    def share(start: int, stop: int) -> Array:
+        total = np.zeros(shape)
+        for first in range(start, stop, _RUN_ROWS):
+            total += work(slice(first, first + _RUN_ROWS))
+        return total
+
+    return reduce(np.add, map_ranges_with_blas(share, rows, _GRAIN))
+
+
+def times(block: Array, small: Array, out: Array | None = None) -> Array:
+    """block·small, in the block's precision. `out` may overlap `block` row for row."""
+    small = small.astype(block.dtype)
+    product = np.empty((len(block), small.shape[1]), block.dtype) if out is None else out
+    over_runs(lambda rows: np.matmul(block[rows], small, out=product[rows]), len(block))
+    return product
+
+
+def gram(block: Array, small: Array | None = None) -> Array:
+    """The Gram matrix of `block`, or of block·small, in float64."""
+    small = None if small is None else small.astype(block.dtype)
+
+    def term(rows: slice) -> Array:
+        run = block[rows] if small is None else block[rows] @ small
+        run = run.astype(np.float64, copy=False)
+        return run.T @ run
+
+    width = (block if small is None else small).shape[1]
+    return _total(term, len(block), (width, width))
+
+
+def transpose(block: Array, out: Array) -> None:
+    over_runs(lambda rows: np.copyto(out[:, rows], block[rows].T), len(block))
+
+
+def project_off(block: Array, basis: Array, out: Array) -> Array:
+    """Write the part of `block` outside the orthonormal rows of `basis`, and return basis·block."""
+    shape = (len(basis), block.shape[1])
+    inside = _total(lambda rows: basis[:, rows] @ block[rows], len(block), shape)
+    small = inside.astype(basis.dtype)
+    over_runs(
+        lambda rows: np.subtract(block[rows], basis[:, rows].T @ small, out=out[rows]), len(block)
+    )
+    return inside
