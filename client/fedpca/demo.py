@@ -15,6 +15,7 @@ from fedpca.report.scatter import Panel, side_by_side
 from fedpca.report.thinning import rows_to_draw
 from fedpca.results.simulation import Simulation
 from fedpca.simulation import simulate
+from fedpca.tables.contents import Contents
 from fedpca.tables.table import Table
 from fedpca_common.arrays import Array
 from fedpca_common.linalg.subspace import sin_theta
@@ -84,7 +85,7 @@ def _table(people: People, site: str, rows: Array) -> Table:
         {"id": [f"person{row}" for row in rows], "region": people.regions[rows].tolist()}
     )
     names = [f"variant{index}" for index in range(_VARIANTS)]
-    return Table(site, DenseMatrix(people.genotypes[rows]), names, True, labels)
+    return Table(site, Contents(DenseMatrix(people.genotypes[rows]), names, True, labels))
 
 
 def run_trials(people: People, progress: Progress) -> Iterator[Trial]:

@@ -1,10 +1,13 @@
-"""The reading options that every kind of data shares."""
+"""What the readers of every kind of data share: their options, and the opening of files."""
 
+import gzip
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Annotated, Self
+from pathlib import Path
+from typing import IO, Annotated, Self, cast
 
 from fedpca_common.errors import InputError
 from fedpca_common.options import Help
@@ -19,6 +22,21 @@ def listed(names: Sequence[str]) -> tuple[str, ...]:
         if isinstance(names, Iterable) and not isinstance(names, str)
         else (str(names),)
     )
+
+
+def format_suffix(path: Path) -> str:
+    """The suffix before any .gz, in lower case."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def open_binary(path: Path) -> Iterator[IO[bytes]]:
+    """The file's bytes, unpacked if it is named .gz."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            yield cast(IO[bytes], stream)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a whole gzip file.", "Get a fresh copy.") from error
 
 
 @contextmanager

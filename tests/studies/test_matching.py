@@ -3,6 +3,7 @@ import pytest
 
 from fedpca import InputError
 from fedpca.matrices.dense import DenseMatrix
+from fedpca.tables.contents import Contents
 from fedpca.tables.table import Table
 from support.memory import MemoryStudy, study
 from support.oracles import sin_theta, spiked, svd_pca
@@ -11,7 +12,7 @@ PARTS = spiked(np.random.default_rng(0), [50, 60, 70], 4)
 
 
 def table(rows, names):
-    return Table("table", DenseMatrix(rows), list(names), named=True)
+    return Table("table", Contents(DenseMatrix(rows), list(names), named=True))
 
 
 def test_names_match_whatever_their_order_case_and_outer_spaces():

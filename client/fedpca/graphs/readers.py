@@ -1,6 +1,5 @@
 """Chooses the reader for a graph: by its type in memory, or by its file's extension."""
 
-import gzip
 import html
 import io
 import os
@@ -18,6 +17,7 @@ import numpy as np
 from fedpca.graphs import objects
 from fedpca.graphs.listing import Listing, named_ends
 from fedpca.graphs.options import GraphOptions
+from fedpca.reading import format_suffix, open_binary
 from fedpca_common.communities import check_size
 from fedpca_common.errors import InputError
 
@@ -51,8 +51,7 @@ def read_graph(graph: Any, options: GraphOptions) -> Listing:
 def _read_file(path: Path, options: GraphOptions) -> Listing:
     if not path.exists() or path.is_dir():
         raise InputError(f"{path} is missing or not a file.", "Check the path.")
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    data = _content(path)
+    suffix, data = format_suffix(path), _content(path)
     if suffix in _IGRAPH_FORMATS:
         return _read_with_igraph(path, data, _IGRAPH_FORMATS[suffix], options)
     if suffix in (".mtx", ".npz") or data.startswith(b"%%MatrixMarket"):
@@ -79,13 +78,10 @@ def _content(path: Path) -> bytes:
     if path.suffix.lower() != ".gz":
         return path.read_bytes()
     content = io.BytesIO()
-    try:
-        with gzip.open(path) as file:
-            while block := file.read(2**24):
-                if content.tell() + content.write(block) > MAX_FILE_BYTES:
-                    raise _too_large(path)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is not a whole gzip file.", "Get a fresh copy.") from error
+    with open_binary(path) as file:
+        while block := file.read(2**24):
+            if content.tell() + content.write(block) > MAX_FILE_BYTES:
+                raise _too_large(path)
     return content.getvalue()
 
 

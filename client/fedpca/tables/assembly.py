@@ -14,11 +14,11 @@ from fedpca.matrices.dense import dense_matrix
 from fedpca.matrices.matrix import Matrix
 from fedpca.matrices.streamed import Spill, StreamedMatrix
 from fedpca.tables import non_samples
-from fedpca.tables.frames import is_counted
+from fedpca.tables.contents import Contents
+from fedpca.tables.frames import are_names
 from fedpca.tables.options import TableOptions
 from fedpca.tables.roles import Role, roles_by_name
 from fedpca.tables.sheets import Batch, Sheet, is_text, word_cells
-from fedpca.tables.table import Cells
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError, some_of
 from fedpca_common.features import feature_key, positional_names
@@ -127,7 +127,7 @@ class Finished:
     layout: Layout
     labels: pl.DataFrame | None
 
-    def cells(self, sheet: Sheet, matrix: Matrix, options: TableOptions) -> Cells:
+    def cells(self, sheet: Sheet, matrix: Matrix, options: TableOptions) -> Contents:
         layout, labels = self.layout, self.labels
         names = [layout.names[j] for j in layout.features]
         others = [
@@ -138,16 +138,15 @@ class Finished:
         counted = all(name.removeprefix("column_").isdecimal() for name in names)
         named = sheet.named or not counted
         if not options.transpose:
-            return Cells(matrix, names, named, labels, others, sheet.note)
+            return Contents(matrix, names, named, labels, others, sheet.note)
         samples = pl.DataFrame({"sample": names}) if named else None
         note = f"{sheet.note}, transposed"
         if labels is None:
-            return Cells(matrix, positional_names(matrix.shape[1]), False, samples, others, note)
+            return Contents(matrix, positional_names(matrix.shape[1]), False, samples, others, note)
         roles = [layout.roles[j] for j in layout.labels]
         naming = roles.index(Role.CHOSEN) if Role.CHOSEN in roles else 0
         features = labels.to_series(naming).fill_null("").to_list()
-        named = not (is_counted(features) and all(map(str.isdecimal, features)))
-        return Cells(matrix, features, named, samples, others, note)
+        return Contents(matrix, features, are_names(features), samples, others, note)
 
 
 class Store:
@@ -187,7 +186,7 @@ class Store:
         return dense_matrix(whole.T if transpose else whole)
 
 
-def assemble(sheets: Sequence[Sheet], options: TableOptions) -> Cells:
+def assemble(sheets: Sequence[Sheet], options: TableOptions) -> Contents:
     """The rows of all the sheets, which have the same columns."""
     layout = Layout.of(sheets[0], options)
     while True:
@@ -197,7 +196,7 @@ def assemble(sheets: Sequence[Sheet], options: TableOptions) -> Cells:
             layout = layout.with_role(late.args, Role.TEXT)
 
 
-def _read(layout: Layout, sheets: Sequence[Sheet], options: TableOptions) -> Cells:
+def _read(layout: Layout, sheets: Sequence[Sheet], options: TableOptions) -> Contents:
     single = all(sheet.is_single(layout.locate(sheet)[0]) for sheet in sheets)
     store = Store(len(layout.features), np.float32 if single else np.float64, options.memory_bytes)
     labels, rows = [], [np.empty(0, np.int64)]

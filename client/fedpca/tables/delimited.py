@@ -2,9 +2,7 @@
 
 import codecs
 import csv
-import gzip
 import io
-import zlib
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +15,7 @@ from typing import IO
 import polars as pl
 
 from fedpca.matrices.blocks import block_bytes
+from fedpca.reading import open_binary
 from fedpca.tables.cells import MISSING, decimal_mark, is_number
 from fedpca.tables.header import HEAD_ROWS, find_header
 from fedpca.tables.options import TableOptions
@@ -31,11 +30,6 @@ _MOST_ROW_BYTES = 2**29
 _IN_FLIGHT = 3
 
 
-def open_binary(path: Path) -> IO[bytes]:
-    stream: IO[bytes] = gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # type: ignore[assignment]  # noqa: SIM115
-    return stream
-
-
 @contextmanager
 def reading_text(path: Path, encoding: str) -> Iterator[None]:
     try:
@@ -45,8 +39,6 @@ def reading_text(path: Path, encoding: str) -> Iterator[None]:
             f"{path} is not {encoding} text.",
             "Save it as UTF-8, or name its encoding, such as --encoding cp1252 or utf-16.",
         ) from error
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is not a whole gzip file.", "Get a fresh copy.") from error
     except csv.Error as error:
         raise InputError(
             f"{path} cannot be read as a table: {error}.", "Look for a quote that is not closed."
@@ -99,9 +91,11 @@ class Delimited(Sheet):
         self.note = f"text separated by {_SEPARATORS[self._separator]}, {header.note}"
         self.note += ", decimal commas" if self.decimal == "," else ""
 
-    def _open_text(self) -> io.TextIOWrapper:
+    @contextmanager
+    def _open_text(self) -> Iterator[io.TextIOWrapper]:
         encoding = "utf-8-sig" if self._is_utf8 else self._options.encoding
-        return io.TextIOWrapper(open_binary(self._path), encoding)
+        with open_binary(self._path) as stream, io.TextIOWrapper(stream, encoding) as text:
+            yield text
 
     def _head_lines(self, text: IO[str]) -> list[str]:
         lines, size, filled = [], 0, 0

@@ -74,6 +74,11 @@ def is_counted(names: Sequence[str]) -> bool:
     return bool(numbers) and made_up
 
 
+def are_names(features: Sequence[str]) -> bool:
+    """Anything but pandas' 0, 1, 2, … names the features."""
+    return not (is_counted(features) and all(map(str.isdecimal, features)))
+
+
 def parquet_sheet(path: Path, options: TableOptions) -> Frame:
     lazy = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
     sheet = Frame(str(path), lazy, options, note="Parquet")

@@ -9,10 +9,10 @@ import polars as pl
 
 from fedpca.matrices.on_dask import DaskMatrix, Workers
 from fedpca.tables.assembly import LateText, Layout
+from fedpca.tables.contents import Contents
 from fedpca.tables.frames import parquet_sheet
 from fedpca.tables.options import TableOptions
 from fedpca.tables.roles import Role
-from fedpca.tables.table import Cells
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
 
@@ -39,7 +39,7 @@ def _read(path: str, settings: list[tuple[Layout, TableOptions]]) -> tuple[Array
     return numbers, _Part([batch.labels for batch in batches], rows, numbers.dtype.str)
 
 
-def open_on_dask(paths: Sequence[Path], options: TableOptions) -> Cells:
+def open_on_dask(paths: Sequence[Path], options: TableOptions) -> Contents:
     first = parquet_sheet(paths[0], options)
     layout, workers = Layout.of(first, options), Workers(options.dask)
     while True:

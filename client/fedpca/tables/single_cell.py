@@ -11,13 +11,13 @@ from fedpca.matrices.streamed import StreamedMatrix
 from fedpca.reading import needs_extra
 from fedpca.tables import sparse_files
 from fedpca.tables.assembly import Store
-from fedpca.tables.frames import is_counted, pandas_columns
+from fedpca.tables.contents import Contents, check_shape
+from fedpca.tables.frames import are_names, pandas_columns
 from fedpca.tables.options import TableOptions
-from fedpca.tables.table import Cells, check_shape
 from fedpca_common.errors import InputError
 
 
-def annotated(matrix: Matrix, obs: Any, var: Any, options: TableOptions) -> Cells:
+def annotated(matrix: Matrix, obs: Any, var: Any, options: TableOptions) -> Contents:
     if options.transpose:
         obs, var = var, obs
     features = [str(name) for name in var.index]
@@ -25,9 +25,10 @@ def annotated(matrix: Matrix, obs: Any, var: Any, options: TableOptions) -> Cell
     labels = {
         name or "row": column.cast(pl.String) for name, column in zip(names, columns, strict=True)
     }
-    named = not (is_counted(features) and all(map(str.isdecimal, features)))
     note = f"AnnData, layer {options.sheet!r}" if options.sheet else "AnnData"
-    return Cells(matrix, features, named, pl.DataFrame(labels), [], note, subset=True)
+    return Contents(
+        matrix, features, are_names(features), pl.DataFrame(labels), [], note, subset=True
+    )
 
 
 def no_matrix(source: str, options: TableOptions) -> InputError:
@@ -35,7 +36,7 @@ def no_matrix(source: str, options: TableOptions) -> InputError:
     return InputError(f"{source} has no {wanted}.", "Name one of its layers with --sheet.")
 
 
-def read_h5ad(path: Path, options: TableOptions) -> Cells:
+def read_h5ad(path: Path, options: TableOptions) -> Contents:
     with needs_extra("h5ad", "An .h5ad file"):
         import h5py  # type: ignore[import-untyped]
         from anndata.io import read_elem  # type: ignore[import-untyped]

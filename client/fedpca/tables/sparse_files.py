@@ -15,8 +15,8 @@ from fedpca.matrices.blocks import Block, as_block, block_bytes, block_matrix
 from fedpca.matrices.dense import slices
 from fedpca.matrices.matrix import Matrix
 from fedpca.matrices.streamed import Spill, StreamedMatrix
+from fedpca.tables.contents import check_shape
 from fedpca.tables.options import TableOptions
-from fedpca.tables.table import check_shape
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
 

@@ -1,9 +1,7 @@
 """A table's part in a study: its names, its counts and totals, and its scores."""
 
-from collections import Counter
-from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,53 +14,17 @@ from fedpca.protocol.script import Script, answer, receive, take_indices, words
 from fedpca.reading import SharedOptions
 from fedpca.results.model import Model
 from fedpca.results.result import Result
-from fedpca.tables.roles import Role
+from fedpca.tables.contents import Contents
 from fedpca_common import fixedpoint, rounds
 from fedpca_common.arrays import Array, Arrays, pack_json, take, unpack_names
 from fedpca_common.errors import InputError, ProtocolError, some_of
 from fedpca_common.features import feature_key
-from fedpca_common.limits import MAX_FEATURES, MAX_MAGNITUDE
 from fedpca_common.plan import Plan
-
-if TYPE_CHECKING:
-    import polars as pl
-
-
-_MOST_ROWS = 2**31 - 1
-_LISTED_COLUMNS = 200
 
 _TRANSFORMS = {
     "log1p": "log(1 + x) of each cell",
     "normalize-log1p": f"each row scaled to a total of {ROW_TOTAL:,}, then log(1 + x)",
 }
-
-
-@dataclass(frozen=True)
-class Cells:
-    """What a reader found. `others` are the columns that are no features, and `note` says how."""
-
-    matrix: Matrix
-    features: list[str]
-    named: bool
-    labels: "pl.DataFrame | None"
-    others: list[tuple[str, Role]]
-    note: str
-    subset: bool = False
-
-
-def check_shape(source: str, shape: tuple[int, ...], transpose: bool = False) -> None:
-    """Readers call this before they spend memory on a shape that a file declares."""
-    if len(shape) != 2:
-        raise InputError(
-            f"{source} has the shape {shape}.",
-            "Give numbers in two dimensions, with one row for each sample.",
-        )
-    n, d = shape[::-1] if transpose else shape
-    if n < 1 or d < 1 or n > _MOST_ROWS or d > MAX_FEATURES:
-        raise InputError(
-            f"{source} has {n:,} rows and {d:,} numeric columns.",
-            f"Give 1 to {_MOST_ROWS:,} rows, and 1 to {MAX_FEATURES:,} numeric columns.",
-        )
 
 
 def unit_weights(squares: Array, n_rows: int) -> Array:
@@ -71,82 +33,25 @@ def unit_weights(squares: Array, n_rows: int) -> Array:
 
 
 class Table(Dataset):
-    """Numbers with feature names. `named` is false where the names only count the columns.
-
-    `subset` marks a format that usually holds only some of a study's features.
-    """
+    """`memory` bounds what a transform may hold, in bytes."""
 
     kind = "table"
 
-    def __init__(
-        self,
-        source: str,
-        matrix: Matrix,
-        features: list[str],
-        named: bool,
-        labels: "pl.DataFrame | None" = None,
-        subset: bool = False,
-    ) -> None:
-        self.source, self.matrix, self.labels = source, matrix, labels
-        self.features, self.named, self.subset = features, named, subset
-        self.n_rows = matrix.shape[0]
-        self._check()
-        # A reader may set these. `unmatched` are the names in its options that no column has.
-        self.memory: int | None = None
-        self.note = "a table"
-        self.others: list[tuple[str, Role]] = []
+    def __init__(self, source: str, contents: Contents, memory: int | None = None) -> None:
+        contents.check(source)
+        self.source, self._contents = source, contents
+        self.matrix, self.features, self.named = contents.matrix, contents.features, contents.named
+        self.n_rows, self.labels = self.matrix.shape[0], contents.labels
+        #: The names in the reader's options that no column has.
         self.unmatched: list[str] = []
+        self._memory = memory or SharedOptions().memory_bytes
         self._transformed: tuple[str, Array, Matrix] | None = None
-
-    def _check(self) -> None:
-        check_shape(self.source, (self.n_rows, len(self.features)))
-        if self.named:
-            if not all(map(str.strip, self.features)):
-                raise InputError(f"{self.source} has a feature with no name.", "Name it.")
-            uses = Counter(map(feature_key, self.features))
-            if twice := [name for name in self.features if uses[feature_key(name)] > 1]:
-                raise InputError(
-                    f"{self.source} has columns of the same name: {some_of(twice)}.", "Rename them."
-                )
-        moments = self.matrix.moments
-        fits = (np.abs(moments.mean) < MAX_MAGNITUDE) & (
-            moments.squares < self.n_rows * MAX_MAGNITUDE**2
-        )
-        if not fits.all():
-            raise InputError(
-                f"{self.source} has infinite values, or values beyond {MAX_MAGNITUDE:g}, in column "
-                f"{some_of(list(compress(self.features, ~fits)))}.",
-                "Correct those cells, or leave them empty.",
-            )
 
     def digest(self) -> bytes:
         return self.matrix.digest() + pack_json(self.features).tobytes()
 
     def describe(self) -> list[str]:
-        missing = self.n_rows - self.matrix.moments.count
-        lines = [
-            f"{self.source}: {self.n_rows:,} rows and {len(self.features):,} features "
-            f"({self.note})",
-            f"Missing cells: {missing.sum():,} ({missing.mean() / self.n_rows:.1%}). "
-            "Each takes its feature's mean.",
-        ]
-        roles = [(name, role.value) for name, role in self.others]
-        if not roles and self.labels is not None:
-            roles = [(name, "label") for name in self.labels.columns]
-        shown = self.features if len(self.features) <= _LISTED_COLUMNS else self.features[:20]
-        for name, lacking, squares in zip(
-            shown, missing, self.matrix.moments.squares, strict=False
-        ):
-            notes = [f"{lacking:,} missing"] if lacking else []
-            notes += [] if squares else ["constant"]
-            roles.append(
-                (name, ", ".join(["feature", *(notes if lacking < self.n_rows else ["empty"])]))
-            )
-        width = max(len(repr(name[:60])) for name, _ in roles)
-        lines += [f"  {name[:60]!r:{width}}  {role}" for name, role in roles]
-        if rest := len(self.features) - len(shown):
-            lines.append(f"  and {rest:,} more features")
-        return lines
+        return self._contents.describe(self.source)
 
     def rare_features(self, limits: SiteLimits) -> list[str]:
         """Those that are non-zero in too few of this site's own rows."""
@@ -154,10 +59,7 @@ class Table(Dataset):
 
     def own_leverage(self, plan: Plan, limits: SiteLimits) -> float:
         """The highest leverage of a row in the basis of this table alone."""
-        columns = np.arange(len(self.features))
-        center, weight = self._own_scaling(plan, columns)
-        weight[self._is_rare(limits, columns)] = 0
-        rows = Standardized(self._rows(plan.transform, columns), columns, center, weight)
+        rows = self._alone(plan, limits, np.arange(len(self.features)))
         return rows.leverage(rows.principal_axes(plan.k, tol=1e-2, max_products=20))
 
     def disclosures(self, plan: Plan) -> list[str]:
@@ -200,7 +102,7 @@ class Table(Dataset):
         return {
             "features": pack_json(self.features),
             "named": np.array(self.named, np.uint8),
-            "subset": np.array(self.subset, np.uint8),
+            "subset": np.array(self._contents.subset, np.uint8),
             "min_nonzero": np.array(limits.min_nonzero, np.int64),
         }
 
@@ -209,12 +111,8 @@ class Table(Dataset):
         names = unpack_names(take(asked, "features", "u", None))
         return {"filled": words([feature_key(name) in filled for name in names])}
 
-    @property
-    def _room(self) -> int:
-        return self.memory or SharedOptions().memory_bytes
-
     def _check_counts(self, transform: str, columns: Array) -> None:
-        if (negative := columns[negative_columns(self.matrix, self._room)[columns]]).size:
+        if (negative := columns[negative_columns(self.matrix, self._memory)[columns]]).size:
             raise InputError(
                 f"The transform {transform} is for counts, and {self.source} has negative values "
                 f"in {some_of([self.features[j] for j in negative])}.",
@@ -228,7 +126,7 @@ class Table(Dataset):
         """
         known = self._transformed
         if known is None or known[0] != transform or not np.array_equal(known[1], columns):
-            known = (transform, columns, transformed(self.matrix, transform, columns, self._room))
+            known = (transform, columns, transformed(self.matrix, transform, columns, self._memory))
             self._transformed = known
         return known[2]
 
@@ -245,7 +143,9 @@ class Table(Dataset):
         own = {feature_key(name): index for index, name in enumerate(self.features)}
         columns = np.array([own.get(feature_key(name), -1) for name in features], np.int64)
         if lacking := list(compress(features, columns < 0)):
-            roles = {feature_key(name): role for name, role in self.others if role.is_label}
+            roles = {
+                feature_key(name): role for name, role in self._contents.others if role.is_label
+            }
             if label := next((name for name in lacking if feature_key(name) in roles), None):
                 raise InputError(
                     f"Column {label!r} is a {roles[feature_key(label)].value} in {self.source}.",
@@ -272,6 +172,12 @@ class Table(Dataset):
     def _is_rare(self, limits: SiteLimits, columns: Array) -> Array:
         return self.matrix.count_nonzero(limits.min_nonzero)[columns] < limits.min_nonzero
 
+    def _alone(self, plan: Plan, limits: SiteLimits, columns: Array) -> Standardized:
+        """The operator of one-shot, without the features that are rare at this site."""
+        center, weight = self._own_scaling(plan, columns)
+        weight[self._is_rare(limits, columns)] = 0
+        return Standardized(self._rows(plan.transform, columns), columns, center, weight)
+
     def _study_scaling(
         self, plan: Plan, arrays: Arrays, columns: Array
     ) -> tuple[Array, Array, Array]:
@@ -291,12 +197,10 @@ class Table(Dataset):
             heard.notice if heard.kind == rounds.AGREED else (yield from receive(rounds.AGREED))
         )
         *_, columns = self._agreed(agreed)
-        matrix = self._rows(plan.transform, columns)
         if plan.method == "one-shot":
-            center, weight = self._own_scaling(plan, columns)
-            weight[self._is_rare(limits, columns)] = 0
-            return Standardized(matrix, columns, center, weight)
+            return self._alone(plan, limits, columns)
 
+        matrix = self._rows(plan.transform, columns)
         yield from answer(rounds.COUNTS, lambda asked: self._counts(asked, limits, matrix, columns))
         kept = take_indices((yield from receive(rounds.KEPT)), "columns", len(columns))
         moments = matrix.moments.select(columns[kept])
@@ -348,7 +252,7 @@ class Table(Dataset):
 
     def project(self, model: Model) -> Array:
         # pandas' own 0, 1, 2, … are no names, but they still show where a column has moved.
-        numbered = self.named or self.note == "a data frame"
+        numbered = self.named or self._contents.note == "a data frame"
         moved = numbered and set(self.features) == set(model.features)
         columns = self._locate(model.features, model.named, moved)
         if model.preprocessing != "none":
