@@ -16,6 +16,8 @@ import typer
 
 from fedpca.cli.app import app
 from fedpca.cli.terminal import TerminalProgress
+from fedpca.site.patience import patiently
+from fedpca_common.errors import UnreachableError
 from fedpca_common.plan import Plan, StudyOptions
 from fedpca_common.status import Status
 from support.cluster import program, run
@@ -80,6 +82,22 @@ def test_waiting_says_for_whom_and_says_it_once(capsys):
         progress.waiting(Status(plan, "open", 1, "features", awaited))
     lines = capsys.readouterr().err.splitlines()
     assert [line.split("waits for ")[1] for line in lines] == ["b, c", "c"]
+
+
+def test_the_wait_is_shown_again_after_an_outage(capsys):
+    plan, progress = Plan.draft("s", "abc", StudyOptions()), TerminalProgress()
+    outages = [UnreachableError("It is down.")] * 2
+
+    def attempt():
+        if outages:
+            raise outages.pop()
+        progress.waiting(Status(plan, "open", 1, "features", ("c",)))
+
+    progress.waiting(Status(plan, "open", 1, "features", ("c",)))
+    patiently(attempt, plan.deadline, progress)
+    before, outage, between, after = capsys.readouterr().err.splitlines()
+    assert outage.startswith("It is down. Trying again")
+    assert (between, after) == ("Reconnecting", before)
 
 
 @pytest.mark.parametrize("name", typer.main.get_command(app).commands)

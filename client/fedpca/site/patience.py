@@ -35,5 +35,6 @@ def patiently(attempt: Callable[[], _T], until: float, progress: Progress) -> _T
             if not told:
                 limit = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(until))
                 progress.note(f"{error.cause} Trying again until {limit} UTC.")
+            progress.working("Reconnecting")
         time.sleep(min(left, pause * random.uniform(0.5, 1)))
         pause, told = min(2 * pause, _LONGEST_PAUSE_SECONDS), True
