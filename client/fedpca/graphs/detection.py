@@ -14,13 +14,13 @@ from fedpca.graphs.readers import read_graph
 from fedpca.graphs.result import Communities
 from fedpca.graphs.summary import conclude
 from fedpca.progress import Progress
-from fedpca.site.connection import METADATA, Connection
+from fedpca.site.connection import METADATA, Connection, receive_parcel
 from fedpca.site.journal import Journal
 from fedpca_common.communities import CommunityOptions
 from fedpca_common.errors import ProtocolError, RefusedError
 from fedpca_common.graph import Graph, Partition
 from fedpca_common.options import split_options
-from fedpca_common.parcel import Assembly, Header, Parcel
+from fedpca_common.parcel import Parcel
 from fedpca_proto.v1 import communities_pb2 as pb
 from fedpca_proto.v1.communities_pb2_grpc import CommunityServiceStub
 
@@ -114,9 +114,6 @@ def detect(connection: Connection, graph: Parcel, options: CommunityOptions) -> 
             first = next(stream, pb.DetectResponse())
             if not first.HasField("result"):
                 raise ProtocolError("The coordinator's answer does not start with its header.")
-            assembly = Assembly(Header.from_proto(first.result))
-            for response in stream:
-                assembly.add(response.chunk)
+            return receive_parcel(first.result, stream)
         finally:
             stream.cancel()
-    return assembly.finish()

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import grpc
 
@@ -25,6 +25,8 @@ from fedpca_common.plan import Plan
 from fedpca_common.status import Status
 from fedpca_proto.v1 import common_pb2, enrollment_pb2, enrollment_pb2_grpc, study_pb2_grpc
 from fedpca_proto.v1 import study_pb2 as pb
+
+_Response = TypeVar("_Response")
 
 METADATA = ((wire.PROTOCOL_KEY, wire.PROTOCOL_VERSION),)
 
@@ -99,6 +101,7 @@ class Connection:
         self._credentials = credentials
         self.channel = open_channel(credentials)
         self._studies = study_pb2_grpc.StudyServiceStub(self.channel)
+        self._enrollment = enrollment_pb2_grpc.EnrollmentServiceStub(self.channel)
         service = pb.DESCRIPTOR.services_by_name["StudyService"].full_name
         self._next_step = self.channel.unary_stream(
             f"/{service}/NextStep",
@@ -122,6 +125,10 @@ class Connection:
             yield
         except grpc.RpcError as error:
             raise self._translate(error) from None
+
+    def _call(self, method: Callable[..., _Response], request: object) -> _Response:
+        with self.calling():
+            return method(request, _CALL_SECONDS, METADATA)
 
     def _translate(self, error: grpc.RpcError) -> FedPCAError:
         for item in error.trailing_metadata() or ():
@@ -147,17 +154,13 @@ class Connection:
     def enroll(self, key: certificates.PrivateKey) -> Credentials:
         """Trade the invite that this connection uses for a site's credentials."""
         request = enrollment_pb2.EnrollRequest(signing_request=certificates.signing_request(key))
-        with self.calling():
-            stub = enrollment_pb2_grpc.EnrollmentServiceStub(self.channel)
-            return self._certified(stub.Enroll(request, _CALL_SECONDS, METADATA).certificate, key)
+        return self._certified(self._call(self._enrollment.Enroll, request).certificate, key)
 
     def renew(self) -> Credentials:
         """The site's credentials, with a fresh certificate for the same key."""
         key = self._credentials.key
         request = enrollment_pb2.RenewRequest(signing_request=certificates.signing_request(key))
-        with self.calling():
-            stub = enrollment_pb2_grpc.EnrollmentServiceStub(self.channel)
-            return self._certified(stub.Renew(request, _CALL_SECONDS, METADATA).certificate, key)
+        return self._certified(self._call(self._enrollment.Renew, request).certificate, key)
 
     def _certified(self, pem: bytes, key: certificates.PrivateKey) -> Credentials:
         try:
@@ -176,26 +179,18 @@ class Connection:
     def check_in(self) -> float:
         """The seconds by which this machine's clock is ahead of the coordinator's."""
         request = enrollment_pb2.CheckInRequest(time=round(time.time()))
-        with self.calling():
-            stub = enrollment_pb2_grpc.EnrollmentServiceStub(self.channel)
-            return stub.CheckIn(request, _CALL_SECONDS, METADATA).skew
+        return self._call(self._enrollment.CheckIn, request).skew
 
     def create(self, plan: Plan) -> Status:
         request = pb.CreateStudyRequest(plan=plan.to_proto())
-        with self.calling():
-            response = self._studies.CreateStudy(request, _CALL_SECONDS, METADATA)
-        return Status.from_proto(response.status)
+        return Status.from_proto(self._call(self._studies.CreateStudy, request).status)
 
     def status(self, study: str) -> Status:
-        with self.calling():
-            response = self._studies.GetStudy(
-                pb.GetStudyRequest(study=study), _CALL_SECONDS, METADATA
-            )
-        return Status.from_proto(response.status)
+        request = pb.GetStudyRequest(study=study)
+        return Status.from_proto(self._call(self._studies.GetStudy, request).status)
 
     def studies(self) -> list[Status]:
-        with self.calling():
-            response = self._studies.ListStudies(pb.ListStudiesRequest(), _CALL_SECONDS, METADATA)
+        response = self._call(self._studies.ListStudies, pb.ListStudiesRequest())
         return [Status.from_proto(status) for status in response.studies]
 
     def cancel(self, study: str | Plan | StudyKey, reason: int) -> Status:
@@ -203,9 +198,7 @@ class Connection:
         request = pb.CancelStudyRequest(
             study=name, uid=uid, reason=pb.CancelReason.ValueType(reason)
         )
-        with self.calling():
-            response = self._studies.CancelStudy(request, _CALL_SECONDS, METADATA)
-        return Status.from_proto(response.status)
+        return Status.from_proto(self._call(self._studies.CancelStudy, request).status)
 
     def next_step(
         self,
@@ -226,10 +219,10 @@ class Connection:
                     for response in stream:
                         if response.HasField("question"):
                             asked = response.question
-                            parcel = _assemble(asked.parcel, stream, vet)
+                            parcel = receive_parcel(asked.parcel, stream, vet)
                             return Question(asked.round, asked.kind, parcel, asked.residual)
                         if response.HasField("result"):
-                            return _assemble(response.result, stream, vet)
+                            return receive_parcel(response.result, stream, vet)
                         if not response.HasField("status"):
                             raise ProtocolError("The coordinator sent a chunk with no header.")
                         report(Status.from_proto(response.status))
@@ -262,11 +255,12 @@ class Connection:
                 its_turn.set()
 
 
-def _assemble(
+def receive_parcel(
     announced: common_pb2.ParcelHeader,
-    stream: Iterator[pb.NextStepResponse],
-    vet: Callable[[Header], None],
+    stream: Iterator[Any],
+    vet: Callable[[Header], None] = lambda _: None,
 ) -> Parcel:
+    """The parcel whose chunks make up the rest of a stream of responses."""
     header = Header.from_proto(announced)
     vet(header)
     assembly = Assembly(header)

@@ -3,8 +3,8 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Self, Unpack
 
@@ -179,17 +179,12 @@ class Site:
                         "Mend that, and join again. The study stays open, and nothing is lost.",
                     ) from error
 
-    @contextmanager
-    def _only_joiner(self, study: str) -> Iterator[None]:
+    def _only_joiner(self, study: str) -> AbstractContextManager[object]:
         lock = filelock.FileLock(self.home.lock(check_name(study, "study")), timeout=0, mode=0o600)
         try:
-            lock.acquire()
+            return lock.acquire()
         except filelock.Timeout:
             raise RefusedError(
                 f"Another `fedpca join` is already answering the study {study} for this site.",
                 "Let it finish, or stop it first.",
             ) from None
-        try:
-            yield
-        finally:
-            lock.release()
