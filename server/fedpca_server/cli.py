@@ -40,9 +40,7 @@ def _check_new_file(path: Path) -> None:
 
 
 @app.callback()
-def options(
-    _: Version = False,
-) -> None:
+def _start(_: Version = False) -> None:
     pass
 
 

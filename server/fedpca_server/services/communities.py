@@ -31,10 +31,9 @@ class CommunityService(communities_pb2_grpc.CommunityServiceServicer):
     async def Detect(  # type: ignore[override]
         self, request_iterator: AsyncIterator[pb.DetectRequest], context: Context
     ) -> None:
-        transfers, requests = self._gate.transfers, aiter(request_iterator)
         async with self._gate.caller(context) as holder:
-            site = await self._gate.admit(holder)
-            async with transfers.paced():
+            site, requests = await self._gate.admit(holder), aiter(request_iterator)
+            async with self._gate.transfers.paced():
                 first = await anext(requests, pb.DetectRequest())
             if not first.HasField("header"):
                 raise ProtocolError("A graph must start with its header.")
