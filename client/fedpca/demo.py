@@ -7,7 +7,6 @@ import numpy as np
 
 from fedpca.matrices.dense import DenseMatrix
 from fedpca.matrices.standardized import Standardized
-from fedpca.progress import Progress
 from fedpca.report.colors import Coloring
 from fedpca.report.markup import table
 from fedpca.report.page import Page
@@ -88,7 +87,7 @@ def _table(people: People, site: str, rows: Array) -> Table:
     return Table(site, Contents(DenseMatrix(people.genotypes[rows]), names, True, labels))
 
 
-def run_trials(people: People, progress: Progress) -> Iterator[Trial]:
+def run_trials(people: People) -> Iterator[Trial]:
     """One-shot on sites that are alike, then one-shot and the default on regional sites."""
     everyone = DenseMatrix(people.genotypes)
     columns = np.arange(_VARIANTS)
@@ -106,7 +105,7 @@ def run_trials(people: People, progress: Progress) -> Iterator[Trial]:
         ("the default, each site holds one region", regional, "auto"),
     ]
     for title, tables, method in runs:
-        simulation = simulate(tables, k=K, method=method, progress=progress)
+        simulation = simulate(tables, k=K, method=method)
         sizes = {
             site: held.n_rows * _VARIANTS * people.genotypes.itemsize
             for site, held in tables.items()

@@ -1,13 +1,11 @@
-"""Puts the commands together: every `*_commands.py` beside this file brings its own."""
+"""Puts the commands together, and lays out their help."""
 
-import pkgutil
-from importlib import import_module
 from typing import Any
 
 import typer
 from typer.core import TyperCommand
 
-from fedpca import cli
+from fedpca.cli import graph_commands, local_commands, site_commands, upkeep_commands
 from fedpca.cli.terminal import end_progress
 from fedpca_common.commands import Version, run
 
@@ -33,19 +31,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _module in pkgutil.iter_modules(cli.__path__):
-    if _module.name.endswith("_commands"):
-        _commands = import_module(f"fedpca.cli.{_module.name}").app
-        for _command in _commands.registered_commands:
-            _command.cls = _GroupedHelp
-        app.add_typer(_commands)
+for _group in (local_commands, site_commands, upkeep_commands, graph_commands):
+    for _command in _group.app.registered_commands:
+        _command.cls = _GroupedHelp
+    app.add_typer(_group.app)
 
 
 @app.callback()
-def _start(
-    context: typer.Context,
-    version: Version = False,
-) -> None:
+def _start(context: typer.Context, version: Version = False) -> None:
     """The PCA of data that several institutions hold and may not pool.
 
     Example: fedpca demo

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from fedpca.cli.options import HomeFolder, OutFolder, Overwrite, Yes, with_options
-from fedpca.cli.terminal import TerminalProgress, ask_consent, heed_ctrl_c
+from fedpca.cli.terminal import TerminalProgress, ask_consent
 from fedpca.graphs.options import GraphOptions
 from fedpca.site.home import DEFAULT_HOME
 from fedpca_common.communities import CommunityOptions
@@ -37,7 +37,6 @@ def communities(
     from fedpca.results.folder import check_destination
 
     check_destination(out, overwrite=overwrite)
-    heed_ctrl_c()
     result = detection.communities(
         graph,
         remote=remote,

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 import typer
 
 from fedpca.cli.options import OutFolder, Overwrite, take_options, with_options
-from fedpca.cli.terminal import TerminalProgress, heed_ctrl_c, print_report_link, print_summary
+from fedpca.cli.terminal import TerminalProgress, print_report_link, print_summary
 from fedpca.protocol.limits import SiteLimits
 from fedpca.report.account import counted, size_text
 from fedpca.results.options import SaveOptions
-from fedpca.sources import ReadOptions
+from fedpca.sources import ReadOptions, open_dataset
 from fedpca_common.commands import AsJson, print_table
 from fedpca_common.errors import InputError
 from fedpca_common.options import split_options
@@ -32,19 +32,17 @@ def demo(
     Example: fedpca demo
     """
     from fedpca.demo import generate, illustrated, run_trials
-    from fedpca.progress import Progress
     from fedpca.results.folder import check_destination
 
     names = (Path("fedpca-demo" + (f"-{number}" if number > 1 else "")) for number in count(1))
     out = out or next(name for name in names if overwrite or not name.exists())
     check_destination(out, overwrite=overwrite)
-    heed_ctrl_c()
     people = generate()
     n_people, n_variants = people.genotypes.shape
     print(f"Five sites hold {n_people:,} generated people with {n_variants:,} variants each.")
     print("The distance to pooled PCA is sin θ: 0 is the same answer, and 1 is unrelated.")
     trials = []
-    for number, trial in enumerate(run_trials(people, Progress()), 1):
+    for number, trial in enumerate(run_trials(people), 1):
         print(f"\n{number}. {trial.title} (sent: {trial.sent}; rounds: {trial.rounds})")
         rows = []
         for site, result in trial.simulation.sites.items():
@@ -56,6 +54,19 @@ def demo(
     illustrated(people, trials).save(out, overwrite=overwrite)
     print(f"\nWrote the last result to {out}.")
     print_report_link(out)
+
+
+@app.command()
+@with_options(ReadOptions, SiteLimits, StudyOptions)
+def check(data: Annotated[Path, typer.Argument(help="This site's data.")], **options: Any) -> None:
+    """Show how data is read, what could leave, and which limits it meets. It works offline.
+
+    Example: fedpca check cohort.csv -k 5
+    """
+    from fedpca import inspection
+
+    reading, limits, study = split_options(options, ReadOptions, SiteLimits, StudyOptions)
+    print("\n".join(inspection.check(open_dataset(data, reading), study, limits)))
 
 
 @app.command()
@@ -75,7 +86,6 @@ def simulate(
 
     saving = take_options(options, SaveOptions)
     check_destination(out, overwrite=saving["overwrite"])
-    heed_ctrl_c()
     progress = TerminalProgress(local=True)
     result = simulation.simulate(data, progress=progress, **options)
     progress.working("Writing the result")
@@ -98,7 +108,6 @@ def project(
     """
     from fedpca.results.files import write_scores
     from fedpca.results.model import load
-    from fedpca.sources import open_dataset
 
     if out.exists() and not overwrite:
         raise InputError(f"{out} already exists.", "Choose another --out, or pass --overwrite.")

@@ -17,13 +17,7 @@ from fedpca.cli.options import (
     take_options,
     with_options,
 )
-from fedpca.cli.terminal import (
-    TerminalProgress,
-    ask_consent,
-    ask_fingerprint,
-    heed_ctrl_c,
-    print_summary,
-)
+from fedpca.cli.terminal import TerminalProgress, ask_consent, ask_fingerprint, print_summary
 from fedpca.protocol.limits import SiteLimits
 from fedpca.results.options import SaveOptions
 from fedpca.site.home import DEFAULT_HOME
@@ -117,7 +111,6 @@ def join(
 
     saving = take_options(options, SaveOptions)
     check_destination(out, overwrite=saving["overwrite"])
-    heed_ctrl_c()
     # With --json, standard output holds the summary alone.
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
         result = Site(home).join(

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from fedpca.progress import Progress
 from fedpca.report import account
 from fedpca.report.account import Summary
-from fedpca.report.account import size_text as size_text
 from fedpca_common.commands import print_json
 
 if TYPE_CHECKING:
@@ -92,18 +91,12 @@ class TerminalProgress(Progress):
         )
 
 
-def heed_ctrl_c() -> None:
-    """Importing polars makes waits and prompts carry on through Ctrl-C. This undoes that."""
-    import polars  # noqa: F401
-
-    if sys.platform != "win32":
-        signal.siginterrupt(signal.SIGINT, True)
-
-
 def _ask(question: str) -> bool:
     """With no one there to answer, the answer is no."""
     end_progress()
-    heed_ctrl_c()
+    if sys.platform != "win32":
+        # Once polars is loaded, a prompt would carry on through Ctrl-C.
+        signal.siginterrupt(signal.SIGINT, True)
     try:
         return input(f"{question} [y/N] ").strip().lower() in ("y", "yes")
     except EOFError:
@@ -139,7 +132,7 @@ def print_summary(summary: Summary, out: Path, *, as_json: bool = False) -> None
     form = (
         "masked numbers" if summary["masked"] else "a readable basis and row count from each site"
     )
-    sent = size_text(summary["bytes_sent"])
+    sent = account.size_text(summary["bytes_sent"])
     print(f"Rounds with numbers: {summary['rounds']}. Sent: {sent}, as feature names and {form}.")
     for sentence in (*account.omissions(summary), *summary["notes"]):
         print(sentence)
