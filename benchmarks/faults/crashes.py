@@ -18,16 +18,17 @@ import json
 import random
 import signal
 import socket
-import sys
 import tempfile
 import threading
 import time
 import traceback
 from collections import defaultdict
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import timedelta
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -35,13 +36,21 @@ import fedpca.simulation
 import fedpca_server.services.health  # noqa: F401 (loaded before the forks)
 from fedpca import Site
 from fedpca.site import connection, patience
+from fedpca.site.connection import Connection
 from fedpca.site.journal import Journal
 from fedpca.sources import ReadOptions, open_dataset
 from fedpca_common import database, drafts
+from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
+from fedpca_common.parcel import Parcel
+from fedpca_common.plan import Plan
 from fedpca_server.daemon import Upkeep, serve_until_signal
 from fedpca_server.state import State, initialize
 from fedpca_server.store import Store
+
+Job = Callable[[], object]
+# Gives the ID of a process that is to be killed now, if there is one.
+Victim = Callable[[], int | None]
 
 SITES = ("a", "b", "c")
 SECONDS_PER_STUDY = 120
@@ -56,7 +65,7 @@ STUDIES = {
 }
 
 
-def make_parts(dim):
+def make_parts(dim: int) -> list[Array]:
     rng = np.random.default_rng(dim)
     axes = np.linalg.qr(rng.standard_normal((dim, 2)))[0]
     return [
@@ -68,7 +77,7 @@ def make_parts(dim):
 class Rig:
     """One coordinator and three sites in `folder`. With `named`, each point kills once."""
 
-    def __init__(self, folder, named):
+    def __init__(self, folder: Path, named: bool) -> None:
         self.folder, self.named, self.children = folder, named, {}
         (folder / "points").mkdir()
         with socket.socket() as probe:
@@ -79,7 +88,7 @@ class Rig:
             for site in SITES:
                 state.invite(site, timedelta(hours=1)).save(folder / f"{site}.invite")
 
-    def start(self, role, work):
+    def start(self, role: str, work: Job) -> None:
         pid = os.fork()
         if pid:
             self.children[pid] = role, work
@@ -93,8 +102,8 @@ class Rig:
         finally:
             os._exit(status)
 
-    def run(self, jobs, victim=lambda: False):
-        """Restart whoever is killed, until the jobs are done. `victim` says when to kill one."""
+    def run(self, jobs: dict[str, Job], victim: Victim = lambda: None) -> None:
+        """Restart whoever is killed, until the jobs are done."""
         for role, work in jobs.items():
             self.start(role, work)
         left, limit = set(jobs), time.monotonic() + SECONDS_PER_STUDY
@@ -114,23 +123,26 @@ class Rig:
                 assert status == 0, f"{role} failed"
                 left.remove(role)
 
-    def close(self):
+    def close(self) -> None:
         for pid in self.children:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
 
-    def log(self, *event):
+    def log(self, *event: object) -> None:
         with (self.folder / "events").open("a") as file:
             file.write(json.dumps(event) + "\n")
 
-    def events(self):
+    def events(self) -> list[list[Any]]:
         return [json.loads(line) for line in (self.folder / "events").read_text().splitlines()]
 
-    def arm(self, side, writes):
+    def kills(self) -> int:
+        return sum(event[0] == "killed" for event in self.events())
+
+    def arm(self, side: str, writes: dict[tuple[type, str], Callable[..., str]]) -> None:
         """Die before and after the commit of each method in `writes`, which names its round."""
         current, original = threading.local(), database.Database.transaction
 
-        def reach(moment):
+        def reach(moment: str) -> None:
             if self.named and (write := getattr(current, "write", None)):
                 try:
                     (self.folder / "points" / f"{side} {write} {moment}").touch(exist_ok=False)
@@ -139,14 +151,14 @@ class Rig:
                 os.kill(os.getpid(), signal.SIGKILL)
 
         @contextmanager
-        def transaction(store):
+        def transaction(store: database.Database) -> Iterator[None]:
             with original(store):
                 yield
                 reach("before")
             reach("after")
 
-        def labelled(method, kind_of):
-            def call(*arguments, **options):
+        def labelled(method: Callable[..., Any], kind_of: Callable[..., str]) -> Callable[..., Any]:
+            def call(*arguments: Any, **options: Any) -> Any:
                 current.write = f"{method.__name__} {kind_of(*arguments)}".strip()
                 try:
                     return method(*arguments, **options)
@@ -159,8 +171,8 @@ class Rig:
         for (owner, name), kind_of in writes.items():
             setattr(owner, name, labelled(getattr(owner, name), kind_of))
 
-    def coordinator(self):
-        def kind(store, study, number, *_):
+    def coordinator(self) -> None:
+        def kind(store: Store, study: str, number: int, *_: object) -> str:
             return store.question(study, number)[0]
 
         self.arm(
@@ -176,16 +188,16 @@ class Rig:
         with State(self.folder / "state") as state:
             serve_until_signal(state, f"127.0.0.1:{self.port}", Upkeep(), lambda _: None)
 
-    def _patiently(self, attempt):
-        return patience.patiently(attempt, time.time() + 60, fedpca.progress.Progress())
+    def _patiently(self, attempt: Job) -> None:
+        patience.patiently(attempt, time.time() + 60, fedpca.progress.Progress())
 
-    def enroll(self):
+    def enroll(self) -> None:
         for site in SITES:
             invite = self.folder / f"{site}.invite"
             self._patiently(lambda i=invite, s=site: Site.enroll(i, self.folder / s))
 
-    def create(self, study, options):
-        def attempt():
+    def create(self, study: str, options: dict[str, Any]) -> None:
+        def attempt() -> None:
             try:
                 Site(self.folder / "a").create(study, SITES, k=2, **options)
             except InputError as error:
@@ -194,7 +206,7 @@ class Rig:
 
         self._patiently(attempt)
 
-    def join(self, site, study, part):
+    def join(self, site: str, study: str, part: Array) -> None:
         self.arm(
             "site",
             {
@@ -204,28 +216,28 @@ class Rig:
                 (Journal, "end"): lambda *_: "",
             },
         )
-        next_step, answer = connection.Connection.next_step, connection.Connection.answer
+        next_step, answer = Connection.next_step, Connection.answer
 
-        def watched_step(*arguments):
+        def watched_step(*arguments: Any) -> object:
             step = next_step(*arguments)
             self.log("asked", study, site, getattr(step, "round", 0))
             return step
 
-        def watched_answer(link, plan, number, parcel):
+        def watched_answer(link: Connection, plan: Plan, number: int, parcel: Parcel) -> None:
             self.log("sent", study, site, number, parcel.header.digest.hex())
             answer(link, plan, number, parcel)
             self.log("acknowledged", study, site, number)
 
-        connection.Connection.next_step, connection.Connection.answer = watched_step, watched_answer
+        Connection.next_step, Connection.answer = watched_step, watched_answer
         result = Site(self.folder / site).join(study, part, consent=True, wait=60)
         np.save(self.folder / f"{study}-{site}.npy", result.components)
 
-    def undisturbed(self, kind):
+    def undisturbed(self, kind: str) -> None:
         dim, options = STUDIES[kind]
         result = fedpca.simulation.simulate(make_parts(dim), k=2, **options)
         np.save(self.folder / f"{kind}.npy", result.components)
 
-    def study(self, study, kind, victim=lambda: False):
+    def study(self, study: str, kind: str, victim: Victim = lambda: None) -> None:
         dim, options = STUDIES[kind]
         if not (self.folder / f"{kind}.npy").exists():
             self.run({"undisturbed": lambda: self.undisturbed(kind)})
@@ -240,7 +252,7 @@ class Rig:
         axes = np.linalg.svd(pooled - pooled.mean(axis=0), full_matrices=False)[2][:2].T
         assert np.linalg.norm(expected - axes @ (axes.T @ expected), 2) < 0.05
 
-    def audit(self):
+    def audit(self) -> None:
         """Check the record of all studies. A mask belongs to one study, site and round."""
         acknowledged, digests = set(), defaultdict(set)
         for what, *about in self.events():
@@ -262,16 +274,15 @@ class Rig:
                 file for (file,) in store.query("SELECT file FROM parcels WHERE file NOT NULL")
             }
             assert {path.name for path in store.folder.iterdir()} == files
-        return sum(event[0] == "killed" for event in self.events())
 
 
-def kill_at_random(rig, kills, seed):
+def kill_at_random(rig: Rig, kills: int, seed: int) -> int:
     """Each kill comes a random moment after some party has got on, so that it hits real work."""
     rng, events = random.Random(seed), rig.folder / "events"
     events.touch()
     done, seen, due = 0, 0, None
 
-    def victim():
+    def victim() -> int | None:
         nonlocal done, seen, due
         if due is None and done < kills and events.stat().st_size > seen + 150:
             due = time.monotonic() + rng.uniform(0, 0.05)
@@ -283,12 +294,12 @@ def kill_at_random(rig, kills, seed):
 
     for number, kind in enumerate(cycle(STUDIES)):
         rig.study(f"{kind}-{number}", kind, victim)
-        done = sum(event[0] == "killed" for event in rig.events())
+        done = rig.kills()
         if done >= kills:
             return number + 1
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     choice = parser.add_mutually_exclusive_group(required=True)
     choice.add_argument("--named", action="store_true")
@@ -312,8 +323,8 @@ def main():
         else:
             studies = kill_at_random(rig, arguments.random, arguments.seed)
         points = sorted(path.name for path in Path(name, "points").iterdir())
-        json.dump({"studies": studies, "kills": rig.audit(), "points": points}, sys.stdout)
-        print()
+        rig.audit()
+        print(json.dumps({"studies": studies, "kills": rig.kills(), "points": points}))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -28,7 +29,7 @@ MOST_SECONDS = 600
 
 
 class Network:
-    def __init__(self, stack, folder):
+    def __init__(self, stack: ExitStack, folder: Path) -> None:
         self.stack, self.folder = stack, folder
         self.env = {k: v for k, v in environment().items() if not k.lower().endswith("_proxy")}
         self.env |= {"PYTHONPATH": os.environ.get("PYTHONPATH", ""), "FEDPCA_STATE": "state"}
@@ -53,19 +54,19 @@ class Network:
         self.start("hub", f"wirefilter -v {folder}/vde:tap://far -d {DELAY_MS}")
 
     @staticmethod
-    def name(host):
+    def name(host: str) -> str:
         return f"fedpca-{os.getpid()}-{host}"
 
-    def _command(self, host, line):
+    def _command(self, host: str, line: str) -> list[str]:
         return ["ip", "netns", "exec", self.name(host), *line.split()]
 
-    def run(self, host, line):
+    def run(self, host: str, line: str) -> None:
         command = self._command(host, line)
         subprocess.run(
             command, check=True, cwd=self.folder, env=self.env, stdout=subprocess.DEVNULL
         )
 
-    def start(self, host, line):
+    def start(self, host: str, line: str) -> subprocess.Popen[bytes]:
         """Its standard input stays open, since the vde programs end when that closes."""
         with (self.folder / f"{host}.log").open("a") as log:
             process = subprocess.Popen(
@@ -80,7 +81,7 @@ class Network:
         self.stack.callback(process.kill)
         return process
 
-    def drop(self, host, table, hook, condition=""):
+    def drop(self, host: str, table: str, hook: str, condition: str = "") -> None:
         self.run(host, f"nft add table inet {table}")
         self.run(
             host, f"nft add chain inet {table} {hook} {{ type filter hook {hook} priority 0; }}"
@@ -88,14 +89,14 @@ class Network:
         self.run(host, f"nft add rule inet {table} {hook} {condition} drop")
 
 
-def wait_for(condition):
+def wait_for(condition: Callable[[], object]) -> None:
     limit = time.monotonic() + MOST_SECONDS
     while not condition():
         assert time.monotonic() < limit, "waited too long"
         time.sleep(0.02)
 
 
-def main():
+def main() -> None:
     rng = np.random.default_rng(0)
     axes = np.linalg.qr(rng.standard_normal((FEATURES, K)))[0]
     rows = (rng.standard_normal((300, K)) * (90, 60, 40)) @ axes.T
@@ -117,7 +118,7 @@ def main():
             for site in SITES
         ]
 
-        def drafts():
+        def drafts() -> list[Path]:
             return list((folder / "state" / "coordinator.parcels").iterdir())
 
         # The first files are the drafts of the sites' totals, opened as their uploads begin.
