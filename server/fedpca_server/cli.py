@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import platformdirs
 import typer
@@ -11,6 +11,9 @@ import typer
 from fedpca_common.commands import AsJson, Version, print_json, print_next, print_table, run
 from fedpca_common.errors import InputError
 from fedpca_common.limits import DEFAULT_KEEP_DAYS
+
+if TYPE_CHECKING:
+    from fedpca_server.state import State
 
 DEFAULT_PORT = 7443
 DEFAULT_STATE = platformdirs.user_data_path("fedpca", appauthor=False) / "coordinator"
@@ -26,6 +29,12 @@ StateFolder = Annotated[
     Path, typer.Option("--state", envvar="FEDPCA_STATE", help="The coordinator's state folder.")
 ]
 SiteName = Annotated[str, typer.Argument(help="The site's name.")]
+
+
+def _open(folder: Path) -> "State":
+    from fedpca_server.state import State
+
+    return State(folder)
 
 
 def _state_flag(state: Path) -> list[object]:
@@ -84,10 +93,9 @@ def serve(
     """
     from fedpca_server.daemon import Upkeep, serve_until_signal
     from fedpca_server.logs import log_as_json
-    from fedpca_server.state import State
 
     log_as_json()
-    with State(state) as opened:
+    with _open(state) as opened:
 
         def ready(port: int) -> None:
             print(f"Listening on port {port}. Sites dial {opened.settings.address}.")
@@ -127,9 +135,7 @@ def add_host(
 
     Example: fedpca-coordinator add-host pca.internal.example.org
     """
-    from fedpca_server.state import State
-
-    with State(state) as opened:
+    with _open(state) as opened:
         opened.add_host(host)
     print(f"The coordinator answers to {', '.join(opened.settings.hosts)}.")
     command = ["invite", "SITE", "--host", host, "--out", "SITE.invite", *_state_flag(state)]
@@ -150,10 +156,8 @@ def invite(
 
     Example: fedpca-coordinator invite oslo --out oslo.invite
     """
-    from fedpca_server.state import State
-
     _check_new_file(out)
-    with State(state) as opened:
+    with _open(state) as opened:
         credentials = opened.invite(site, timedelta(days=days), host)
     credentials.save(out)
     print(f"Wrote {out}. It works once, until {credentials.holder.expires:%Y-%m-%d %H:%M} UTC.")
@@ -167,9 +171,7 @@ def revoke(site: SiteName, state: StateFolder = DEFAULT_STATE) -> None:
 
     Example: fedpca-coordinator revoke oslo
     """
-    from fedpca_server.state import State
-
-    with State(state) as opened:
+    with _open(state) as opened:
         ended = opened.revoke(site)
     print(f"Revoked {site}." + (f" Its open studies have ended: {', '.join(ended)}." * bool(ended)))
     command = ["invite", site, "--out", f"{site}.invite", *_state_flag(state)]
@@ -182,9 +184,7 @@ def sites(as_json: AsJson = False, state: StateFolder = DEFAULT_STATE) -> None:
 
     Example: fedpca-coordinator sites
     """
-    from fedpca_server.state import State
-
-    with State(state) as opened:
+    with _open(state) as opened:
         known = opened.registry.sites()
     if as_json:
         return print_json([asdict(site) for site in known])
@@ -202,9 +202,8 @@ def studies(as_json: AsJson = False, state: StateFolder = DEFAULT_STATE) -> None
     Example: fedpca-coordinator studies
     """
     from fedpca_common.status import print_statuses
-    from fedpca_server.state import State
 
-    with State(state) as opened:
+    with _open(state) as opened:
         statuses = opened.store.studies()
     if as_json:
         return print_json([status.as_dict() for status in statuses])
@@ -221,9 +220,7 @@ def delete(
 
     Example: fedpca-coordinator delete ancestry
     """
-    from fedpca_server.state import State
-
-    with State(state) as opened:
+    with _open(state) as opened:
         opened.store.delete(study, even_open=force)
     print(f"Deleted {study}.")
 
@@ -238,10 +235,9 @@ def backup(
     Example: fedpca-coordinator backup monday.zip
     """
     from fedpca_server.backup import back_up
-    from fedpca_server.state import State
 
     _check_new_file(file)
-    with State(state) as opened:
+    with _open(state) as opened:
         back_up(opened, file)
     print(f"Wrote {file}. It holds the authority's key, so keep it private.")
     print_next("to restore it", "fedpca-coordinator", "restore", file, "--state", "NEW_FOLDER")

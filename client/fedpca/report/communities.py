@@ -31,11 +31,11 @@ def write_report(folder: Path, result: "Communities") -> None:
     left = (
         f"The edges went to the coordinator, with the nodes renumbered "
         f"({size_text(summary['bytes_sent'])})."
-        if summary.get("remote")
+        if summary["remote"]
         else "Nothing left this machine."
     )
     holds = f"This file holds the names of nodes. {left}"
-    page = Page("Communities", _verdict(result), summary.get("notes", ()), holds)
+    page = Page("Communities", _verdict(result), summary["notes"], holds)
     page.section(
         "Adjacency matrix",
         "The nodes that have an edge, sorted by community. Darker means more edges.",
@@ -57,10 +57,10 @@ def write_report(folder: Path, result: "Communities") -> None:
 
 def _verdict(result: "Communities") -> str:
     graph = f"{counted(len(result.nodes), 'node')} and {counted(len(result.edges), 'edge')}"
-    if not result.summary.get("structure", True):
+    if not result.summary["structure"]:
         return f"This graph of {graph} shows no more community structure than a random graph."
     found = f"{result.k} {'community' if result.k == 1 else 'communities'}"
-    if result.summary.get("k_estimated"):
+    if result.summary["k_estimated"]:
         found += " (an estimate, which can be too high on real graphs)"
     sure = np.mean(result.confidence >= 0.9)
     return (
