@@ -151,20 +151,47 @@ def add(_: Any, first: Any, second: Any) -> Any:
     return first(first, first), build
 
 
+def _multiply_add(builder: Any, total: Any, factor: Any, vector: Any) -> Any:
+    lane = builder.insert_element(ir.Constant(total.type, None), factor, cgutils.int32_t(0))
+    first = ir.Constant(ir.VectorType(cgutils.int32_t, total.type.count), None)
+    product = builder.fmul(builder.shuffle_vector(lane, lane, first), vector, flags=["contract"])
+    return builder.fadd(total, product, flags=["contract"])
+
+
 @operation
 def add_scaled(_: Any, total: Any, scalar: Any, vector: Any) -> Any:
     """`add_scaled(total, scalar, vector)`: total + scalar·vector, fused where that is possible."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         factor = context.cast(builder, values[1], signature.args[1], total.dtype)
-        lane = builder.insert_element(ir.Constant(values[0].type, None), factor, cgutils.int32_t(0))
-        first = ir.Constant(ir.VectorType(cgutils.int32_t, LANES), None)
-        product = builder.fmul(
-            builder.shuffle_vector(lane, lane, first), values[2], flags=["contract"]
-        )
-        return builder.fadd(values[0], product, flags=["contract"])
+        return _multiply_add(builder, values[0], factor, values[2])
 
     return total(total, scalar, total), build
+
+
+@operation
+def accumulate(_: Any, array: Any, row: Any, scalar: Any, vector: Any) -> Any:
+    """`accumulate(array, row, scalar, vector)`: add scalar·vector to a row that may soon recur.
+
+    It moves 256 bits at a time. A processor passes a wider store on to the next load so slowly
+    that whole vectors can take twice as long.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        factor = context.cast(builder, values[2], signature.args[2], array.dtype)
+        count = 256 // array.dtype.bitwidth
+        piece, places = (ir.VectorType(kind, count) for kind in (factor.type, cgutils.int32_t))
+        start = builder.bitcast(_address(context, builder, signature, values), piece.as_pointer())
+        for index in range(LANES // count):
+            at = builder.gep(start, [cgutils.int32_t(index)], source_etype=piece)
+            lanes = ir.Constant(places, list(range(index * count, (index + 1) * count)))
+            term = builder.shuffle_vector(values[3], values[3], lanes)
+            total = _multiply_add(builder, builder.load(at, align=1, typ=piece), factor, term)
+            builder.store(total, at, align=1)
+        return context.get_dummy_value()
+
+    fits = array.layout == "C" and vector.dtype == array.dtype
+    return (types.none(array, row, scalar, vector), build) if fits else None
 
 
 @operation

@@ -9,15 +9,22 @@ A panel has a multiple of `BUNDLE` variants, and a multiple of `WORD` people. Th
 it have no calls.
 """
 
-from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numba import int64
-from numba.extending import intrinsic
 
 from fedpca_common.arrays import Array
-from fedpca_common.kernels import add, add_scaled, kernel, load, store, zero_like
+from fedpca_common.kernels import (
+    accumulate,
+    add,
+    add_scaled,
+    kernel,
+    load,
+    operation,
+    store,
+    zero_like,
+)
 
 #: Variants whose four tables are used together.
 BUNDLE = 16
@@ -32,14 +39,12 @@ _TILE = 4096
 _LOW_BITS = np.uint64(0x0101010101010101)
 
 
-def _popcount(_: Any, word: Any) -> Any:
+@operation
+def _ones(_: Any, word: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.ctpop(values[0])
 
     return int64(word), build
-
-
-_ones = cast(Callable[[Any], int], intrinsic(_popcount))
 
 
 @kernel
@@ -136,7 +141,7 @@ def transposed_times(panel: Array, center: Array, block: Array, tables: Array, o
             for person in range(len(tile)):
                 vector = load(tile, person)
                 for row in (a[person] + 0, b[person] + 256, c[person] + 512, d[person] + 768):
-                    store(tables, row, add(load(tables, row), vector))
+                    accumulate(tables, row, 1.0, vector)
             for slot in range(4):
                 # Sum the 16×16 table along each side, which leaves one for each pair of variants.
                 for high in range(16):

@@ -7,7 +7,7 @@ Positions are unsigned, which spares numba its test for negative indices.
 import numpy as np
 
 from fedpca_common.arrays import Array
-from fedpca_common.kernels import add, add_scaled, kernel, load, store, zero_like
+from fedpca_common.kernels import accumulate, add, add_scaled, kernel, load, store, zero_like
 
 
 @kernel
@@ -30,7 +30,7 @@ def transposed_times(
     for row in range(len(starts) - 1):
         factor = load(strip, row)
         for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            store(out, columns[at], add_scaled(load(out, columns[at]), values[at], factor))
+            accumulate(out, columns[at], values[at], factor)
 
 
 @kernel
@@ -51,8 +51,7 @@ def scatter_times(
         inner = add(even, odd)
         store(out, last, add(load(out, last), inner))
         for at in range(len(where)):
-            column = where[at]
-            store(out, column, add_scaled(load(out, column), what[at], inner))
+            accumulate(out, where[at], what[at], inner)
 
 
 @kernel
