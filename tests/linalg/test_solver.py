@@ -65,6 +65,25 @@ def test_noise_converges_through_restarts():
     assert sin_theta(pairs.vectors, svd_pca(rows, 10)[0]) < 1e-5
 
 
+def test_a_long_operator_converges_through_restarts_on_every_thread():
+    diagonal = np.concatenate([np.linspace(1.2, 1.02, 10), np.linspace(1, 0, 40_000)])
+    solver = Lanczos(len(diagonal), 10, 1e-6)
+    while not solver.converged:
+        solver.absorb(solver.block, diagonal[:, None] * solver.block)
+    pairs = solver.result()
+    assert pairs.products > 16
+    np.testing.assert_allclose(pairs.values, diagonal[:10], rtol=1e-9)
+    np.testing.assert_allclose(np.abs(pairs.vectors), np.eye(len(diagonal), 10), atol=1e-4)
+
+
+def test_a_search_that_needs_a_gap_ends_early_without_one():
+    rows = np.random.default_rng(3).standard_normal((600, 500))
+    rows[:, :5] *= 10
+    assert centred(rows).principal_axes(5, least_gap=1.3).converged
+    crowded = centred(rows).principal_axes(10, least_gap=1.3)
+    assert (crowded.converged, crowded.products) == (False, 3)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
 def test_a_steep_spectrum_keeps_its_small_components(shape, dtype):

@@ -87,12 +87,15 @@ class Standardized(Operator):
         *,
         tol: float = 1e-4,
         max_products: int = 1_000,
+        least_gap: float = 0.0,
         progress: Callable[[int, float], None] | None = None,
     ) -> Eigenpairs:
         """The top k eigenpairs of ZᵀZ, found on the shorter side. The caller checks `converged`."""
         on_rows = self.matrix.rows_at_hand and self.n_rows < self.dim and not is_narrow(self.dim, k)
         operator = _Gram(self, self._center, self._widen(self._weight)) if on_rows else self
-        pairs = solve(operator, k, tol=tol, max_products=max_products, progress=progress)
+        pairs = solve(
+            operator, k, tol=tol, max_products=max_products, least_gap=least_gap, progress=progress
+        )
         if not on_rows:
             return pairs
         if not pairs.values.size:

@@ -21,6 +21,7 @@ from fedpca_common.plan import Plan
 # is rough, and a site that cannot find it quickly objects instead.
 _ROUGH_TOLERANCE = 2e-3
 _ROUGH_PRODUCTS = 6
+_ROUGH_GAP = 1.3
 
 
 class Methods:
@@ -90,7 +91,9 @@ class Methods:
         if not self._limits.allows_basis(rows.n_rows, plan.k):
             return RefusedError("This site has too few rows to hide them in a basis.")
         if plan.method == "auto":
-            pairs = rows.principal_axes(plan.k, tol=_ROUGH_TOLERANCE, max_products=_ROUGH_PRODUCTS)
+            pairs = rows.principal_axes(
+                plan.k, tol=_ROUGH_TOLERANCE, max_products=_ROUGH_PRODUCTS, least_gap=_ROUGH_GAP
+            )
             if not pairs.converged:
                 return RefusedError("This site has no clear basis.")
         else:

@@ -181,6 +181,10 @@ class Lanczos:
             if stop + self._width > len(self._basis):
                 self._restart()
 
+    def is_crowded(self, gap: float) -> bool:
+        """Whether value k is under `gap` times the block's last. It takes three steps to tell."""
+        return self._steps >= 3 and self._values[self._k - 1] < gap * self._values[self._width - 1]
+
     def _vectors(self, count: int) -> Array:
         vectors = tall.times(self._basis[: self._size].T, self._ritz[:, :count])
         return vectors.astype(np.float64, copy=False)
@@ -218,9 +222,13 @@ def solve(
     *,
     tol: float = 1e-4,
     max_products: int = 1_000,
+    least_gap: float = 0.0,
     progress: Callable[[int, float], None] | None = None,
 ) -> Eigenpairs:
-    """The top k eigenpairs of an operator at hand. The caller checks `converged`."""
+    """The top k eigenpairs of an operator at hand. The caller checks `converged`.
+
+    It gives up early where eigenvalue k is not `least_gap` times those that follow it.
+    """
     if is_narrow(operator.dim, k):
         if operator.single and tol >= 1e-5:
             pairs = solve_dense(operator.dense(np.float32), k)
@@ -232,4 +240,6 @@ def solve(
         solver.absorb(solver.block, operator.apply(solver.block))
         if progress:
             progress(solver.products, solver.residual)
+        if solver.is_crowded(least_gap):
+            break
     return solver.result()
