@@ -71,7 +71,8 @@ def test_one_person_with_missing_swapped_and_flipped_variants(saved, tmp_path):
     sparse = NEWCOMERS.variants(rng.random(6000) < 0.7)
     sparse = replace(sparse, calls=np.where(rng.random(sparse.calls.shape) < 0.3, -1, sparse.calls))
     groups = np.arange(120) // 40
-    scores = model.transform(sparse.write(tmp_path / "sparse"))
+    with pytest.warns(UserWarning, match=r"Only 4,\d+ of the model's"):
+        scores = model.transform(sparse.write(tmp_path / "sparse"))
     np.testing.assert_allclose(slopes(scores, expected, groups, groups), 1, atol=0.1)
 
 

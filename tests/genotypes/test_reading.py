@@ -82,6 +82,7 @@ def test_a_blank_line_after_a_vcf_is_passed_over(tmp_path):
     [
         ("list.txt", "1 10 30 MHC\n1 15 25 inner\nX 1 99 other\n2 1 99 other\n"),
         ("list.txt", "Chr\tStart\tStop\nchr1\t10\t30\n"),
+        ("list.txt", "chr1:10-30\r\nchr2:1,000-2,000\tother\r\n"),
         ("list.bed", "chr1\t9\t30\nchr1\t40\t49\n"),
         ("list.txt", '"x"\n"1" "1:10:A:G"\n"2" "rs2"\n"3" "rs3"\n'),
     ],
@@ -93,6 +94,13 @@ def test_lists_of_regions_and_of_quoted_ids(tmp_path, name, text):
     assert left.to_list() == ["excluded"] * 3 + [None] * 2
     left = read(tmp_path / "a.vcf", extract=[tmp_path / name]).variants["reason"]
     assert left.to_list() == [None, "multi_allelic", None] + ["not_extracted"] * 2
+
+
+def test_a_list_that_excludes_nothing_is_noted(bed, tmp_path):
+    (tmp_path / "idle").write_text("nothing\n")
+    (tmp_path / "first").write_text(read(bed).variants["id"][0])
+    (note,) = read(bed, exclude=[tmp_path / "first", tmp_path / "idle"]).notes
+    assert "idle names no variant" in note
 
 
 def test_a_malformed_region_is_refused(bed, tmp_path):

@@ -49,6 +49,11 @@ class Cohort(Dataset):
             calls = replace(calls, n_people=len(people), people=np.flatnonzero(kept.to_numpy()))
         self.labels, self.n_rows, self._calls = people, len(people), calls
         self.variants = screening.screen(self.source, fields, options)
+        #: Doubts about how the file was read, for `check` and for the result.
+        self.notes = [
+            f"--exclude {file} names no variant of {path.name}, so it left nothing out."
+            for file in screening.idle_lists(self.variants, options.exclude)
+        ]
         self._shared: SharedVariants | None = None
         uncalled = self._matrix(self._offered()).uncalled()
         if uncalled.size:
@@ -89,7 +94,7 @@ class Cohort(Dataset):
             lines.append(f"Variants with no ID: {unnamed:,}. They match only by position.")
         if matrix.streamed:
             lines.append("The calls are larger than --memory, so each pass reads them from disk.")
-        return lines
+        return lines + self.notes
 
     def digest(self) -> bytes:
         offered = self._offered()

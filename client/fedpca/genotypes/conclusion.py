@@ -75,6 +75,7 @@ def conclude(
     squares = variances * (n_people - 1)
     eigenvectors = result.scores / np.sqrt(np.where(squares > 0, squares, 1))
     name = Path(cohort.source).name
+    summary["notes"] += cohort.notes
     summary["notes"] += diagnostics.matching_notes(name, dropped, len(shared.own))
     summary["notes"] += diagnostics.regional_notes(variants, components, plan.prune)
     summary["notes"] += diagnostics.outlier_notes(name, eigenvectors, n_people)

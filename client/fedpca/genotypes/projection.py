@@ -1,5 +1,6 @@
 """New people on saved components, at the scale of the people who made them."""
 
+import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -55,11 +56,18 @@ def _usable(source: str, wanted: pl.DataFrame, own: pl.DataFrame) -> tuple[Array
     palindromic = lists.is_palindromic(wanted)
     usable = alignment.fits & ~(palindromic & alignment.doubts_strand(palindromic))
     found, fitting = int(np.sum(alignment.rows >= 0)), int(alignment.fits.sum())
-    if lists.too_few(int(usable.sum()), len(wanted)) or lists.by_chance(found - fitting, found):
+    count = int(usable.sum())
+    if lists.too_few(count, len(wanted)) or lists.by_chance(found - fitting, found):
         raise InputError(
             f"{source} has too few of the model's {len(wanted):,} variants: {places:,} match by "
-            f"position and {names:,} by ID, and {usable.sum():,} have alleles that can be used.",
-            "Check the genome build and the naming of variants.",
+            f"position and {names:,} by ID, and {count:,} have alleles that can be used.",
+            "Give one file with all chromosomes. Check its genome build and its variants' names.",
+        )
+    if count < 0.9 * len(wanted):
+        warnings.warn(
+            f"Only {count:,} of the model's {len(wanted):,} variants could be used in {source}, "
+            "so the scores are less precise than the study's.",
+            stacklevel=1,
         )
     return np.flatnonzero(usable), alignment
 

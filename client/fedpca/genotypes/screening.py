@@ -35,6 +35,11 @@ def _listed(variants: pl.DataFrame, paths: Sequence[str]) -> pl.Expr:
     return listed | pl.lit(pl.Series(begun > np.searchsorted(np.sort(base + last), place)))
 
 
+def idle_lists(variants: pl.DataFrame, paths: Sequence[str]) -> list[str]:
+    """The files that name none of these variants."""
+    return [path for path in paths if not variants.select(_listed(variants, [path]).any()).item()]
+
+
 def screen(source: str, fields: pl.DataFrame, options: GenotypeOptions) -> pl.DataFrame:
     """The columns of `variants.SCHEMA`, the file's own CHROM, and a `reason` for each drop."""
     variants = fields.select(

@@ -16,6 +16,8 @@ _BIM = ("CHROM", "ID", "CM", "POS", "ALT", "REF")
 _FAM = ("FID", "IID", "PAT", "MAT", "SEX", "PHENO")
 _VARIANT_FIELDS = ("CHROM", "POS", "ID", "REF", "ALT")
 _REGION = re.compile(rb"(?i)(?:chr)?(\d{1,4}|X|Y|XY|MT?) (\d{1,12}) (\d{1,12})(?: .*)?")
+# As a genome browser or bcftools writes one: chr6:25,000,000-35,000,000.
+_BROWSER_REGION = re.compile(rb"(?m)^(\w+):([\d,]+)-([\d,]+)(?= |$)")
 _NUMBER = re.compile(rb" \d")
 
 
@@ -112,19 +114,23 @@ def _list(path: Path) -> bytes:
 def read_selection(paths: Sequence[str]) -> tuple[pl.Series, list[Region]]:
     """The variant IDs and the regions in the files of --extract or --exclude.
 
-    A file holds regions if its lines are like those of PLINK's --exclude range. Otherwise each of
-    its words is an ID.
+    A file holds regions if its lines are like those of PLINK's --exclude range, or of a genome
+    browser. Otherwise each of its words is an ID.
     """
     words: list[bytes] = []
     regions: list[Region] = []
     for path in _files(paths):
         data = _list(path)
         # The first line may be a header.
-        if any(map(_REGION.fullmatch, data.split(b"\n", 2)[:2])):
-            regions += _regions(path, data)
+        if any(_REGION.fullmatch(_as_range(line)) for line in data.split(b"\n", 2)[:2]):
+            regions += _regions(path, _as_range(data))
         elif data:
             words.append(data.replace(b" ", b"\n"))
     return _columns(b"\n".join(words), ["ID"]).to_series(), regions
+
+
+def _as_range(lines: bytes) -> bytes:
+    return _BROWSER_REGION.sub(lambda found: b" ".join(found.groups()).replace(b",", b""), lines)
 
 
 def _regions(path: Path, data: bytes) -> Iterator[Region]:

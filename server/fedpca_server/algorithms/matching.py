@@ -30,12 +30,13 @@ class Match:
     """The study's features, in the first site's order and spelling, and whether they are names.
 
     `unshared` holds columns that stop the study if any site has values in them: for each name,
-    a site that has it and one that lacks it.
+    a site that has it and one that lacks it. `notes` are for every site to read.
     """
 
     features: list[str]
     named: bool
     unshared: dict[str, tuple[str, str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
 def agree_on_features(plan: Plan, catalog_of: Callable[[str], Catalog]) -> Match:
@@ -65,7 +66,13 @@ def agree_on_features(plan: Plan, catalog_of: Callable[[str], Catalog]) -> Match
 
     if unnamed:
         _check_positions(unnamed, widths, in_one_order)
-        return Match(list(names.values()) or catalog_of(unnamed[0]).features, bool(first))
+        if not first:
+            return Match(catalog_of(unnamed[0]).features, False)
+        note = (
+            f"The columns at {some_of(unnamed)} have no names, so they were matched to the other "
+            "sites' by position. The result is wrong if their order differs."
+        )
+        return Match(list(names.values()), True, notes=[note])
     holders = {name: (site, lacking) for name, site, lacking in unshared.values()}
     if not shared:
         raise InputError(
@@ -79,7 +86,8 @@ def agree_on_features(plan: Plan, catalog_of: Callable[[str], Catalog]) -> Match
 def columns_differ(unshared: dict[str, tuple[str, str]]) -> InputError:
     return InputError(
         f"The sites' columns differ: {_difference(unshared)}.",
-        "Make them alike, or create the study with --features common.",
+        "Make them alike, or create the study with --features common. `fedpca check` shows "
+        "whether a site reads such a column as text.",
     )
 
 

@@ -50,7 +50,11 @@ def prepare(asker: Asker, hello: Reply) -> Steps[Prepared]:
         )
     arrays = {"features": pack_json(features), "named": np.array(named, np.uint8)}
     asker.announce(rounds.AGREED, **arrays)
-    summary: dict[str, Any] = {"n_features": len(features), "transform": plan.transform}
+    summary: dict[str, Any] = {
+        "n_features": len(features),
+        "transform": plan.transform,
+        "notes": match.notes,
+    }
     if plan.method == "one-shot":
         return Prepared(len(features), None, arrays, summary)
 
