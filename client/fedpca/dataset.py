@@ -34,9 +34,9 @@ class Dataset(ABC):
     def digest(self) -> bytes:
         """A checksum of all that the answers depend on."""
 
+    @abstractmethod
     def describe(self) -> list[str]:
         """Lines that tell a person how the data was read."""
-        return [f"{self.source}: {self.n_rows:,} rows"]
 
     @abstractmethod
     def disclosures(self, plan: Plan) -> list[str]:

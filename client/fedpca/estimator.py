@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedpca.matrices.standardized import Standardized
+from fedpca.results.files import component_names
 from fedpca.results.model import Model
 from fedpca.tables.options import TableOptions
 from fedpca.tables.readers import open_table
@@ -118,7 +119,7 @@ class PCA:
 
     def get_feature_names_out(self, input_features: object = None) -> Array:
         """PC1, PC2, …"""
-        return np.array([f"PC{i + 1}" for i in range(self._fitted().components.shape[1])], object)
+        return np.array(component_names(self._fitted().components.shape[1]), object)
 
     def set_output(
         self, *, transform: Literal["default", "pandas", "polars"] | None = None

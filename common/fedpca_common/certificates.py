@@ -30,6 +30,13 @@ def key_to_pem(key: PrivateKey) -> str:
     ).decode()
 
 
+def tls_pems(
+    authority: x509.Certificate, key: PrivateKey, certificate: x509.Certificate
+) -> list[bytes]:
+    """A caller's side of mutual TLS, in the order that gRPC takes."""
+    return [pem.encode() for pem in (to_pem(authority), key_to_pem(key), to_pem(certificate))]
+
+
 def key_from_pem(pem: str) -> PrivateKey:
     try:
         key = serialization.load_pem_private_key(pem.encode(), None)

@@ -5,8 +5,8 @@ import logging
 import signal
 import sys
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from itertools import count
 
@@ -51,20 +51,15 @@ class Upkeep:
     metrics: str | None = None
 
 
-@contextmanager
-def _only_daemon(state: State) -> Iterator[None]:
+def _only_daemon(state: State) -> AbstractContextManager[object]:
     lock = filelock.FileLock(state.folder / "daemon.lock", timeout=0, mode=0o600)
     try:
-        lock.acquire()
+        return lock.acquire()
     except filelock.Timeout:
         raise InputError(
             f"Another coordinator is serving {state.folder}, and its port is in use.",
             "Stop it first, or pass another --state.",
         ) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _bind(server: grpc.aio.Server, listen: str, credentials: grpc.ServerCredentials) -> int:

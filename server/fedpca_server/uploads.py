@@ -68,9 +68,9 @@ class Upload:
                 # `write` refuses an empty chunk and a surplus, so neither can pile up.
                 surplus = not chunk or received > self.header.length
                 if surplus or received - tally.received >= _BATCH_BYTES or len(batch) > 64:
-                    await self.gate.admit(self.sender)
+                    self.gate.admit(self.sender)
                     await asyncio.to_thread(write)
-        await self.gate.admit(self.sender)
+        self.gate.admit(self.sender)
         await asyncio.to_thread(commit)
 
     async def _open_round(self) -> OpenRound | None:

@@ -78,6 +78,7 @@ def test_a_small_fit_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
+@pytest.mark.filterwarnings("ignore:The columns of the array")
 def test_numbered_columns_that_moved_are_found():
     frame = pd.DataFrame(ROWS)
     for fitted, new in [(frame, frame.iloc[:, ::-1]), (frame.iloc[:, ::-1], frame)]:

@@ -27,6 +27,26 @@ def tables(tmp_path, monkeypatch):
         frame.to_csv(f"{name}.csv", index=False)
 
 
+def test_project_replaces_only_scores_and_says_when_it_matches_by_position():
+    run("fedpca", *SIMULATE, "-k", 2, "--no-report")
+    for victim in map(Path, ("a.csv", "b.csv", "out/model.npz")):
+        before = victim.read_bytes()
+        said = run("fedpca", "project", "out", "b.csv", "--out", victim, "--overwrite", status=2)
+        assert "not an earlier result" in said
+        assert victim.read_bytes() == before
+    np.save("bare.npy", PARTS[0])
+    assert "by position" not in run("fedpca", "project", "out", "b.csv", "--out", "new.csv")
+    said = run("fedpca", "project", "out", "bare.npy", "--out", "new.csv", "--overwrite")
+    assert "by position" in said
+    assert len(pd.read_csv("new.csv")) == len(PARTS[0])
+
+
+def test_columns_that_only_some_sites_have_are_named():
+    pd.read_csv("b.csv").assign(extra=1.5).to_csv("b.csv", index=False)
+    assert "'extra'" in run("fedpca", *SIMULATE, "-k", 2, "--features", "common", "--no-report")
+    assert json.loads(Path("out/summary.json").read_text())["dropped"]["not_shared"] == ["extra"]
+
+
 def test_simulate_then_project(tmp_path):
     run("fedpca", *SIMULATE, "-k", 2)
     oracle = PCA(2).fit(np.vstack(PARTS))

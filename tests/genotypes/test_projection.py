@@ -76,6 +76,7 @@ def test_one_person_with_missing_swapped_and_flipped_variants(saved, tmp_path):
     np.testing.assert_allclose(slopes(scores, expected, groups, groups), 1, atol=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:Only")
 def test_files_that_cannot_be_projected(saved, tmp_path):
     person = NEWCOMERS.people([0])
     unrelated = person.edited(slice(None), POS, person.bim[:, POS] + "1").edited(

@@ -1,5 +1,6 @@
 """The commands that need no coordinator but their own."""
 
+import warnings
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +14,6 @@ from fedpca.report.account import counted, size_text
 from fedpca.results.options import SaveOptions
 from fedpca.sources import ReadOptions, open_dataset
 from fedpca_common.commands import AsJson, print_table
-from fedpca_common.errors import InputError
 from fedpca_common.options import split_options
 from fedpca_common.plan import StudyOptions
 
@@ -106,14 +106,16 @@ def project(
 
     Example: fedpca project result/model.npz new.csv --out new-scores.csv
     """
-    from fedpca.results.files import write_scores
+    from fedpca.results.files import check_scores_destination, write_scores
     from fedpca.results.model import load
 
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} already exists.", "Choose another --out, or pass --overwrite.")
+    check_scores_destination(out, data, overwrite=overwrite)
     saved = load(model)
     dataset = open_dataset(data, *split_options(options, ReadOptions))
-    scores = saved.project(dataset)
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
+        scores = saved.project(dataset)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_scores(out, scores, dataset.labels)
+    for doubt in doubts:
+        print(doubt.message)
     print(f"Wrote the scores of {counted(len(scores), 'row')} to {out}.")

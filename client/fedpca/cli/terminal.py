@@ -134,7 +134,8 @@ def print_summary(summary: Summary, out: Path, *, as_json: bool = False) -> None
     )
     sent = account.size_text(summary["bytes_sent"])
     print(f"Rounds with numbers: {summary['rounds']}. Sent: {sent}, as feature names and {form}.")
-    for sentence in (*account.omissions(summary), *summary["notes"]):
+    unshared = account.omissions({"not_shared": summary.get("site", {}).get("not_shared")})
+    for sentence in (*unshared, *account.omissions(summary), *summary["notes"]):
         print(sentence)
     print(f"Wrote {out}.")
     print_report_link(out)

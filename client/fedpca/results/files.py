@@ -1,6 +1,7 @@
 """The files of a result. Users' text stays text in a spreadsheet."""
 
 import json
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fedpca.results.model import Model
 from fedpca_common.arrays import Array
+from fedpca_common.errors import InputError
 from fedpca_common.files import atomic_file
 
 if TYPE_CHECKING:
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 # A spreadsheet runs a cell that starts like this, unless the cell is a plain number.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_SCORES_HEADER = re.compile(rb"((.*,)?PC1(,PC\d+)*\r?\n)?")
 
 
 def component_names(k: int) -> list[str]:
@@ -33,6 +36,22 @@ def write_csv(path: Path, table: "pl.DataFrame") -> None:
     with atomic_file(path) as file:
         header.write_csv(file, include_header=False)
         table.with_columns(defused).write_csv(file, include_header=False)
+
+
+def _holds_scores(path: Path) -> bool:
+    """An empty file will do, as `mktemp` leaves one."""
+    with path.open("rb") as file:
+        return bool(_SCORES_HEADER.fullmatch(file.readline(2**20)))
+
+
+def check_scores_destination(path: Path, data: Path, *, overwrite: bool) -> None:
+    """Only earlier scores are ever replaced, so a slip cannot cost the data or the model."""
+    if not path.exists():
+        return
+    if not (path.is_file() and _holds_scores(path)) or path.resolve() == data.resolve():
+        raise InputError(f"{path} exists, and is not an earlier result.", "Choose another --out.")
+    if not overwrite:
+        raise InputError(f"{path} already exists.", "Choose another --out, or pass --overwrite.")
 
 
 def write_scores(path: Path, scores: Array, labels: "pl.DataFrame | None") -> None:

@@ -51,6 +51,10 @@ class Simulation:
         summary["bytes_sent"] = sum(result.summary["bytes_sent"] for result in results)
         notes = (note for result in results for note in result.summary["notes"])
         summary["notes"] = list(dict.fromkeys(notes))
+        unshared = [name for r in results for name in r.summary["site"].get("not_shared", ())]
+        if unshared:
+            dropped = {"not_shared": list(dict.fromkeys(unshared))}
+            summary["dropped"] = summary.get("dropped", {}) | dropped
         if plan.method == "one-shot":
             summary["explained_variance"] = summary["explained_variance_ratio"] = None
         if plan.within_site:

@@ -73,9 +73,7 @@ def open_channel(credentials: Credentials) -> grpc.Channel:
             "Ask the operator for a new invite.",
         )
     tls = grpc.ssl_channel_credentials(
-        certificates.to_pem(credentials.authority).encode(),
-        certificates.key_to_pem(credentials.key).encode(),
-        certificates.to_pem(credentials.certificate).encode(),
+        *certificates.tls_pems(credentials.authority, credentials.key, credentials.certificate)
     )
     proxy = proxy_for(credentials.address)
     options: list[tuple[str, int | str]] = [
@@ -136,10 +134,12 @@ class Connection:
                 return wire.failure_from_proto(common_pb2.Failure.FromString(item.value))
         address, code = self._credentials.address, error.code()
         details = wire.printable(error.details() or code.name)
+        invited = self._credentials.holder.role == certificates.INVITE
+        doctor = "fedpca doctor" + " --invite FILE" * invited
         if code in _OUTAGES:
             return UnreachableError(
                 f"Cannot reach the coordinator at {address}: {details}.",
-                "Run `fedpca doctor` to find out why.",
+                f"Run `{doctor}` to find out why.",
             )
         if code == grpc.StatusCode.UNIMPLEMENTED:
             return RefusedError(
@@ -148,7 +148,7 @@ class Connection:
             )
         return BrokenCallError(
             f"A call to {address} failed with {code.name}: {details}.",
-            "Run `fedpca doctor`, and ask the operator to read the log. Then try again.",
+            f"Run `{doctor}`, and ask the operator to read the log. Then try again.",
         )
 
     def enroll(self, key: certificates.PrivateKey) -> Credentials:

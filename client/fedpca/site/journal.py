@@ -82,7 +82,7 @@ class Journal:
                 if known_data != hashlib.sha256(data).digest():
                     raise RefusedError(
                         f"The data is not what this site joined the study {plan.name} with.",
-                        "Pass the same data and reading options, or cancel the study.",
+                        "Pass the same data and reading options. For other data, create a study.",
                     )
             elif uid == plan.uid:
                 raise plan_changed(plan.name)

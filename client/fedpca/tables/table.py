@@ -1,5 +1,6 @@
 """A table's part in a study: its names, its counts and totals, and its scores."""
 
+import warnings
 from itertools import compress
 from typing import Any
 
@@ -255,6 +256,12 @@ class Table(Dataset):
         numbered = self.named or self._contents.note == "a data frame"
         moved = numbered and set(self.features) == set(model.features)
         columns = self._locate(model.features, model.named, moved)
+        if model.named and not (self.named or moved):
+            warnings.warn(
+                f"The columns of {self.source} have no names, so they were matched to the model's "
+                "by position. The scores are wrong if their order differs.",
+                stacklevel=1,
+            )
         if model.preprocessing != "none":
             self._check_counts(model.preprocessing, columns)
         matrix = self._rows(model.preprocessing, columns)

@@ -32,7 +32,7 @@ class CommunityService(communities_pb2_grpc.CommunityServiceServicer):
         self, request_iterator: AsyncIterator[pb.DetectRequest], context: Context
     ) -> None:
         async with self._gate.caller(context) as holder:
-            site, requests = await self._gate.admit(holder), aiter(request_iterator)
+            site, requests = self._gate.admit(holder), aiter(request_iterator)
             async with self._gate.transfers.paced():
                 first = await anext(requests, pb.DetectRequest())
             if not first.HasField("header"):
@@ -44,7 +44,7 @@ class CommunityService(communities_pb2_grpc.CommunityServiceServicer):
             async with self._turns[site], self._jobs:
                 result = await _run(await self._receive(header, requests), options)
                 # The site may have been revoked meanwhile.
-                await self._gate.admit(holder)
+                self._gate.admit(holder)
                 await self._send(result, context)
             _log.info("communities found", extra={"site": site, "bytes": header.length})
 

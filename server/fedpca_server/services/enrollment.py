@@ -43,7 +43,7 @@ class EnrollmentService(enrollment_pb2_grpc.EnrollmentServiceServicer):
 
     async def Renew(self, request: pb.RenewRequest, context: Context) -> pb.RenewResponse:
         async with self._gate.caller(context) as holder:
-            site, key = await self._gate.admit(holder), _proven_key(request.signing_request)
+            site, key = self._gate.admit(holder), _proven_key(request.signing_request)
             certificate = self._state.settings.authority.issue(site, certificates.SITE, key)
             await asyncio.to_thread(self._state.registry.renew, holder, Holder.of(certificate))
             _log.info("site renewed", extra={"site": site})

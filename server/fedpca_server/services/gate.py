@@ -86,9 +86,9 @@ class Gate:
     async def site(self, context: Context) -> AsyncIterator[str]:
         """Yield the name of the enrolled site that calls. Anyone else is refused."""
         async with self.caller(context) as holder:
-            yield await self.admit(holder)
+            yield self.admit(holder)
 
-    async def admit(self, holder: Holder) -> str:
+    def admit(self, holder: Holder) -> str:
         """TLS checks a certificate only at the handshake, so every call checks it again."""
         return self._registry.admit(holder)
 

@@ -28,9 +28,7 @@ def probe(settings: Settings, address: str) -> None:
     key = certificates.new_key()
     certificate = settings.authority.issue("probe", "probe", key.public_key(), timedelta(minutes=1))
     credentials = grpc.ssl_channel_credentials(
-        certificates.to_pem(settings.authority.certificate).encode(),
-        certificates.key_to_pem(key).encode(),
-        certificates.to_pem(certificate).encode(),
+        *certificates.tls_pems(settings.authority.certificate, key, certificate)
     )
     options = [("grpc.ssl_target_name_override", settings.address), ("grpc.enable_http_proxy", 0)]
     with grpc.secure_channel(address, credentials, options) as channel:

@@ -104,7 +104,7 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
         self, request: pb.NextStepRequest, context: Context
     ) -> None:
         async with self._gate.caller(context) as holder:
-            site = await self._gate.admit(holder)
+            site = self._gate.admit(holder)
             study = self._store.find(request.study, site, request.uid)
             for interval in _REPORT_INTERVALS:
                 run = self._engine.runs.get(study)
@@ -112,7 +112,7 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
                     with suppress(TimeoutError):
                         async with asyncio.timeout(interval):
                             await run.changed.wait()
-                    await self._gate.admit(holder)
+                    self._gate.admit(holder)
                 asked = run.open if run else None
                 if asked and site in asked.awaited and self._store.is_open(study):
                     await self._send(context, holder, _announce(asked), asked.question)
@@ -134,7 +134,7 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
         async with transfers.turn(holder.name, parcel.header.length), transfers.paced() as pace:
             await context.write(first)
             for frame in frames(parcel, pb.NextStepResponse.CHUNK_FIELD_NUMBER):
-                await self._gate.admit(holder)
+                self._gate.admit(holder)
                 await context.write(frame)
                 pace.count("out", len(frame))
 
@@ -142,7 +142,7 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
         self, request_iterator: AsyncIterator[pb.AnswerRequest], context: Context
     ) -> pb.AnswerResponse:
         async with self._gate.caller(context) as holder:
-            site, requests = await self._gate.admit(holder), aiter(request_iterator)
+            site, requests = self._gate.admit(holder), aiter(request_iterator)
             async with self._gate.transfers.paced():
                 first = await anext(requests, pb.AnswerRequest())
             if not first.HasField("header"):
