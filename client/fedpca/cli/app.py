@@ -1,5 +1,6 @@
 """Puts the commands together, and lays out their help."""
 
+import gc
 from typing import Any
 
 import typer
@@ -47,4 +48,10 @@ def _start(context: typer.Context, version: Version = False) -> None:
 
 
 def main() -> None:
-    run(app)
+    # Full collections find little among the objects of the imported libraries. While those load,
+    # and again at the exit, they would take a fifth of a short run.
+    gc.set_threshold(*gc.get_threshold()[:2], 1_000)
+    try:
+        run(app)
+    finally:
+        gc.freeze()
