@@ -35,5 +35,8 @@ def as_block(cells: Any) -> Block:
     return rows
 
 
-def block_matrix(block: Block) -> DenseMatrix | SparseMatrix:
-    return dense_matrix(block) if isinstance(block, np.ndarray) else sparse_matrix(block)
+def block_matrix(block: Block, blocks: int = 1) -> DenseMatrix | SparseMatrix:
+    """`block` is one of `blocks` like it."""
+    if isinstance(block, np.ndarray):
+        return dense_matrix(block, blocks)
+    return sparse_matrix(block, blocks)

@@ -229,11 +229,19 @@ class DenseMatrix(Matrix):
         return self._map_panels(1, lambda: np.zeros((n, n)), add)
 
 
-def dense_matrix(array: Array) -> DenseMatrix:
-    """Compiled kernels where the products repay the time that it takes to load them."""
+def repays_kernels(size: int, least: int, blocks: int) -> bool:
+    """Whether this many blocks of a size reach `least`, which repays the loading of kernels.
+
+    Once they are loaded, a much smaller block gains from them.
+    """
     loaded = "fedpca_common.kernels" in sys.modules
+    return size >= least // 32 and (loaded or size * blocks >= least)
+
+
+def dense_matrix(array: Array, blocks: int = 1) -> DenseMatrix:
+    """`array` is one of `blocks` like it."""
     if (
-        array.size >= (_COMPILED_CELLS // 32 if loaded else _COMPILED_CELLS)
+        repays_kernels(array.size, _COMPILED_CELLS, blocks)
         and not is_narrow(min(array.shape), 1)
         and array.dtype in (np.float32, np.float64)
         and array.flags.forc

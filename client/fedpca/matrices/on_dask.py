@@ -89,7 +89,8 @@ class DaskMatrix(Partitioned):
         super().__init__([height for height in heights if height], width, dtype)
         self._workers = workers
         self._blocks = workers.hold([b for b, n in zip(blocks, heights, strict=True) if n])
-        self._moments = workers.hold([workers.task(_measure, block) for block in self._blocks])
+        count = len(self._blocks)
+        self._moments = workers.hold([workers.task(_measure, b, count) for b in self._blocks])
 
     @classmethod
     def of_array(cls, workers: Workers, array: Any) -> Self:
@@ -101,9 +102,9 @@ class DaskMatrix(Partitioned):
         return cls(workers, blocks, array.chunks[0], array.shape[1], array.dtype)
 
     def _tasks(self, work: Work[T]) -> list[Any]:
-        shared = self._workers.constant([work])
+        shared, count = self._workers.constant([work]), len(self._blocks)
         return [
-            self._workers.task(_apply, shared, block, moments, rows.start, rows.stop)
+            self._workers.task(_apply, shared, block, count, moments, rows.start, rows.stop)
             for block, moments, rows in zip(self._blocks, self._moments, self._spans, strict=True)
         ]
 
@@ -132,12 +133,14 @@ class DaskMatrix(Partitioned):
         return xxhash.xxh3_128_digest(b"".join(self._each(lambda part, _: part.digest())))
 
 
-def _measure(block: Block) -> Moments:
+def _measure(block: Block, blocks: int) -> Moments:
     # Python 3.11 has one lock for every `moments`, which the thread that waits for this may hold.
-    return block_matrix(block).measure()
+    return block_matrix(block, blocks).measure()
 
 
-def _apply(work: list[Work[T]], block: Block, moments: Moments, start: int, stop: int) -> T:
-    part = block_matrix(block)
+def _apply(
+    work: list[Work[T]], block: Block, blocks: int, moments: Moments, start: int, stop: int
+) -> T:
+    part = block_matrix(block, blocks)
     part.moments = moments
     return work[0](part, slice(start, stop))

@@ -1,12 +1,12 @@
 """A sparse array as a `Matrix`. It stays sparse: the centre is subtracted from the small side."""
 
-import sys
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import xxhash
 
+from fedpca.matrices.dense import repays_kernels
 from fedpca.matrices.matrix import Matrix, Moments
 from fedpca_common.arrays import Array
 
@@ -110,10 +110,9 @@ class SparseMatrix(Matrix):
         return product
 
 
-def sparse_matrix(array: Sparse) -> SparseMatrix:
-    """Compiled kernels where the products repay the time that it takes to load them."""
-    loaded = "fedpca_common.kernels" in sys.modules
-    if array.nnz >= (_COMPILED_ENTRIES // 32 if loaded else _COMPILED_ENTRIES):
+def sparse_matrix(array: Sparse, blocks: int = 1) -> SparseMatrix:
+    """`array` is one of `blocks` like it."""
+    if repays_kernels(array.nnz, _COMPILED_ENTRIES, blocks):
         from fedpca.matrices.sparse_compiled import CompiledSparse
 
         return CompiledSparse(array)

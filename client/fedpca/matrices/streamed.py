@@ -49,7 +49,7 @@ class StreamedMatrix(Partitioned):
 
     def _visit(self, index: int, work: Work[T]) -> T:
         """A block's moments are kept for the next pass, as far as there is room."""
-        part = block_matrix(self.loaders[index]())
+        part = block_matrix(self.loaders[index](), len(self.loaders))
         if index in self._known:
             part.moments = self._known[index]
         result = work(part, self._spans[index])
