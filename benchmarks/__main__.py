@@ -36,6 +36,7 @@ def main() -> None:
     parser.add_argument("case", nargs="*", default=names, help=f"of {', '.join(names)}")
     parser.add_argument("--size", nargs="+", choices=SIZES, default=SIZES)
     arguments = parser.parse_args()
+    print("Each side has its time and peak memory. docs/benchmarks.md explains the other columns.")
     for name in arguments.case:
         print(f"\n### {name}\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
         for size in arguments.size:

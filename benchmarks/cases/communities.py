@@ -2,9 +2,9 @@
 
 The graph has mean degree 30 and K equal blocks, at three times the Kesten–Stigum bound, where no
 method is exact. Nodes are in random order. Through the API both sides get a SciPy matrix, and the
-fastest of three calls in one process counts. Ours includes starting the embedded service and the
-transport. Through the CLI both read an edge list and write the labels. The peer embeds in K − 1
-dimensions and runs k-means once, which are its fastest settings. It is left out at tenfold.
+fastest of three calls in one process counts, or the only one at tenfold. Ours includes starting the
+embedded service and the transport. Through the CLI both read an edge list and write the labels. The
+peer embeds in K − 1 dimensions and runs k-means once, which are its fastest settings.
 """
 
 import sys
@@ -61,11 +61,11 @@ def _peer_labels(matrix: object, k: int) -> np.ndarray:
     return KMeans(k, n_init=1, random_state=0).fit_predict(Spectral(k - 1).fit_transform(matrix))
 
 
-def peer(folder: Path, k: int) -> np.ndarray:
+def peer(folder: Path, k: int, calls: int) -> np.ndarray:
     from scipy import sparse
 
     matrix = sparse.csr_matrix(sparse.load_npz(folder / "matrix.npz"), dtype=float)
-    for _ in range(3):
+    for _ in range(calls):
         with timed():
             labels = _peer_labels(matrix, k)
     return labels
@@ -95,30 +95,30 @@ def _written_labels(path: Path) -> np.ndarray:
     return pl.read_csv(path).sort("node")["community"].to_numpy()
 
 
-def _through_api(case: str, folder: Path, k: int, compare: bool) -> Iterator[Row]:
-    other = call(peer, folder, k, repeats=1) if compare else None
+def _through_api(case: str, folder: Path, k: int, calls: int) -> Iterator[Row]:
+    other = call(peer, folder, k, calls, repeats=1)
     for method in ("spectral", "auto"):
-        mine = call(ours, folder, k, method, 1 + 2 * compare, repeats=1)
-        accuracy = _accuracy(folder, mine.value, *([other.value] if other else []))
+        mine = call(ours, folder, k, method, calls, repeats=1)
+        accuracy = _accuracy(folder, mine.value, other.value)
         yield Row(f"{case}, {method}", "API", mine, PEER, other, accuracy)
 
 
-def _through_cli(case: str, folder: Path, k: int, compare: bool) -> Iterator[Row]:
+def _through_cli(case: str, folder: Path, k: int) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
-        out, edges, other, theirs = Path(name), folder / "edges.csv", None, []
-        if compare:
-            script = f"import sys, {__name__} as case; case.peer_script(*sys.argv[1:])"
-            other = command(sys.executable, "-c", script, edges, k, out / "peer.csv")
-            theirs = [_written_labels(out / "peer.csv")]
-        for method in ("spectral", "auto") if compare else ("auto",):
+        out, edges = Path(name), folder / "edges.csv"
+        script = f"import sys, {__name__} as case; case.peer_script(*sys.argv[1:])"
+        other = command(sys.executable, "-c", script, edges, k, out / "peer.csv")
+        theirs = _written_labels(out / "peer.csv")
+        for method in ("spectral", "auto"):
             flags = "-k", k, "--method", method, "--out", out, "--overwrite"
             mine = command("fedpca", "communities", edges, *flags)
-            accuracy = _accuracy(folder, _written_labels(out / "communities.csv"), *theirs)
+            accuracy = _accuracy(folder, _written_labels(out / "communities.csv"), theirs)
             yield Row(f"{case}, {method}", "CLI", mine, PEER, other, accuracy)
 
 
 def run(size: str) -> Iterator[Row]:
     n = NODES[size]
     for k in (2, 10):
-        for through in (_through_api, _through_cli):
-            yield from through(f"{n:,} nodes, K = {k}", graph_input(n, k), k, size != "tenfold")
+        case, folder = f"{n:,} nodes, K = {k}", graph_input(n, k)
+        yield from _through_api(case, folder, k, 1 if size == "tenfold" else 3)
+        yield from _through_cli(case, folder, k)

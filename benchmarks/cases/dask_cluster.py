@@ -4,6 +4,7 @@ The API row times the fit of an array that the workers already hold. The CLI row
 `simulate` of two sites, each a folder of Parquet parts on the same cluster.
 """
 
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -46,8 +47,22 @@ def _fit(path: Path, address: str, library: str) -> np.ndarray:
         with timed():
             if library == "fedpca":
                 return PCA(K).fit(rows).components_.T
-            centred = rows - rows.mean(axis=0)
-            return dask.array.linalg.svd_compressed(centred, K, n_power_iter=4)[2].compute().T
+            return _compressed(rows)
+
+
+def _compressed(rows: Any) -> np.ndarray:
+    from dask.array.linalg import svd_compressed
+
+    return svd_compressed(rows - rows.mean(axis=0), K, n_power_iter=4)[2].compute().T
+
+
+def peer_script(address: str, out: str, *parts: str) -> None:
+    import dask.dataframe
+    from distributed import Client
+
+    with Client(address):
+        rows = dask.dataframe.read_parquet(list(parts)).persist().to_dask_array(lengths=True)
+        np.save(out, _compressed(rows.persist()))
 
 
 def run(size: str) -> Iterator[Row]:
@@ -69,7 +84,11 @@ def run(size: str) -> Iterator[Row]:
             frame.write_parquet(
                 sites[j % 2] / f"{j}.parquet", compression="uncompressed", mkdir=True
             )
-        flags = ("--out", out, "--no-report", "--method", "exact", "--dask", address)
-        mine = command("fedpca", "simulate", *sites, *flags, repeats=1)
-        angle = f"sin θ {distance(folder, fedpca.load(out).components)}"
-        yield Row(f"Parquet parts on Dask, {case}", "CLI", mine, accuracy=angle)
+        flags = ("--out", out, "--overwrite", "--no-report", "--method", "exact", "--dask", address)
+        mine, theirs = command("fedpca", "simulate", *sites, *flags), Path(name, "peer.npy")
+        script = f"import sys, {__name__} as case; case.peer_script(*sys.argv[1:])"
+        parts = sorted(Path(name).glob("*/*.parquet"))
+        peer = command(sys.executable, "-c", script, address, theirs, *parts)
+        found = fedpca.load(out).components
+        angles = f"sin θ {distance(folder, found)} against {distance(folder, np.load(theirs))}"
+        yield Row(f"Parquet parts on Dask, {case}", "CLI", mine, "dask script", peer, angles)

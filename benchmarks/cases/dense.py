@@ -1,7 +1,7 @@
 """`fedpca.PCA` on an array in memory, beside the faster of scikit-learn's default and ARPACK.
 
 Each fit runs four times in a fresh process (twice at the tenfold size), and the fastest counts.
-ARPACK is left out for narrow data, where it is far slower, and at the tenfold size.
+ARPACK is left out for narrow data, where it is far slower.
 """
 
 from collections.abc import Iterator
@@ -49,7 +49,7 @@ def run(size: str) -> Iterator[Row]:
     for n, d, dtype, spectrum in INPUTS[size]:
         folder = dense_input(n, d, dtype, spectrum)
         mine = call(fit, folder, None, repeats=1)
-        solvers = ("auto", "arpack") if d > 100 and size != "tenfold" else ("auto",)
+        solvers = ("auto", "arpack") if d > 100 else ("auto",)
         peers = {solver: call(fit, folder, solver, repeats=1) for solver in solvers}
         solver, peer = min(peers.items(), key=lambda item: item[1].seconds)
         yield Row(

@@ -6,8 +6,8 @@ components are noise, which is the slowest case for any iteration.
 
 The peer is `plink2 --pca approx` above 5,000 people, as its manual advises, and else its exact
 PCA. It must run on OpenBLAS (Debian's libopenblas0-pthread): on the reference BLAS it is many
-times slower. It is left out at ten times the people. With "own processes", the memory is that of
-the largest site. The peer in projection is `plink2 --score`, which does not correct for shrinkage.
+times slower. With "own processes", the memory is that of the largest site. The peer in projection
+is `plink2 --score`, which does not correct for shrinkage.
 """
 
 import json
@@ -30,7 +30,6 @@ INPUTS = {
     "usual": [(10_000, 100_000, 12), (1_387, 197_146, 12), (1_387, 197_146, 5)],
     "tenfold": [(100_000, 100_000, 12)],
 }
-_PEER_PEOPLE = 20_000
 
 
 @numba.njit
@@ -58,7 +57,7 @@ def genotype_input(n: int, d: int, populations: int) -> Path:
         # Sites start on a byte, so each one's file is a slice of the pooled rows.
         edges = [n * site // 12 * 4 for site in range(3)] + [n]
         spans = {site: edges[index : index + 2] for index, site in enumerate(SITES)}
-        spans |= {"pooled": [0, n]} if n <= _PEER_PEOPLE else {}
+        spans["pooled"] = [0, n]
         places = (divmod(j, -(-d // 22)) for j in range(d))
         bim = "".join(
             f"{1 + chromosome}\trs{j}\t0\t{1 + 15_000 * rank}\tA\tG\n"
@@ -109,23 +108,21 @@ def _studies(n: int, d: int, populations: int, work: Path) -> Iterator[Row]:
     folder = genotype_input(n, d, populations)
     case, out = f"{n:,} × {d:,} .bed, {populations} populations", work / "out"
     beds = [folder / f"{site}.bed" for site in SITES]
-    peer_name, peer = "", None
-    if n <= _PEER_PEOPLE:
-        how = ["meanimpute", *(["approx"] if n > 5_000 else [])]
-        peer_name = "plink2 --pca " + " ".join(how)
-        pooled = ("--bfile", folder / "pooled", "--maf", 0.01, "--out", work / "plink")
-        peer = command("plink2", *pooled, "--pca", K, *how)
+    how = ["meanimpute", *(["approx"] if n > 5_000 else [])]
+    peer_name = "plink2 --pca " + " ".join(how)
+    pooled = ("--bfile", folder / "pooled", "--maf", 0.01, "--out", work / "plink")
+    peer = command("plink2", *pooled, "--pca", K, *how)
 
     def row(label: str, through: str, ours: Measure) -> Row:
         summary = json.loads((out / "summary.json").read_text())
-        accuracy = _accuracy(out, work / "plink") if peer else ""
+        accuracy = _accuracy(out, work / "plink")
         cost = (summary["rounds"], summary["bytes_sent"])
         return Row(f"{case}, {label}", through, ours, peer_name, peer, accuracy, *cost)
 
     study = ("fedpca", "simulate", *beds, "-k", K, "--out", out, "--overwrite")
     yield row("auto", "CLI", command(*study))
     yield row("exact", "CLI", command(*study, "--method", "exact"))
-    if not peer or (n, d, populations) not in (INPUTS["small"][0], INPUTS["usual"][0]):
+    if (n, d, populations) in INPUTS["usual"][1:]:
         return
     yield row("exact", "API", call(simulate, folder, "exact", repeats=1))
     cold = command(*study, "--method", "exact", repeats=1, NUMBA_CACHE_DIR=str(work / "cold"))

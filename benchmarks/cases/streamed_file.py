@@ -1,10 +1,14 @@
 """A .npy file several times larger than --memory: time and peak memory.
 
 The file repeats one panel of rows, so that it is written quickly and its true components are the
-panel's. It is deleted afterwards. The peer, IncrementalPCA, is far too slow for the whole file, so
-it runs only at the small size. The CLI row is a `simulate` with the panel as a second site.
+panel's. It is deleted afterwards. The fastest peer is scikit-learn's default PCA on a writable
+memory map, which it does not copy. Its memory counts the mapped pages. IncrementalPCA bounds
+its memory, but is so slow that it runs only at the small size. The CLI row is a `simulate` with the
+panel as a second site, beside the peer's whole process.
 """
 
+import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,11 +30,11 @@ def ours(path: Path, memory: str) -> np.ndarray:
         return PCA(K, memory=memory).fit(path).components_.T
 
 
-def incremental(path: Path) -> np.ndarray:
-    from sklearn.decomposition import IncrementalPCA
+def theirs(path: Path, estimator: str) -> np.ndarray:
+    from sklearn import decomposition
 
     with timed():
-        return IncrementalPCA(K).fit(np.load(path, mmap_mode="r")).components_.T
+        return getattr(decomposition, estimator)(K).fit(np.load(path, mmap_mode="c")).components_.T
 
 
 def run(size: str) -> Iterator[Row]:
@@ -47,13 +51,25 @@ def run(size: str) -> Iterator[Row]:
             np.lib.format.write_array_header_1_0(file, header)
             for _ in range(copies):
                 file.write(panel.data)
+        os.sync()
         case = f"{path.stat().st_size / 1e9:.2g} GB .npy, --memory {memory}"
-        mine = call(ours, path, memory, repeats=1)
-        peer = call(incremental, path, repeats=1) if size == "small" else None
-        angle = f"sin θ {distance(folder, mine.value)}"
-        yield Row(case, "API", mine, "IncrementalPCA" if peer else "", peer, angle)
-        flags = ("--out", out, "--no-report", "--method", "exact", "--memory", memory)
-        mine = command("fedpca", "simulate", path, folder / "pooled.npy", *flags, repeats=1)
-        yield Row(
-            case, "CLI", mine, accuracy=f"sin θ {distance(folder, fedpca.load(out).components)}"
+        mine = call(ours, path, memory)
+        for estimator in ("PCA", "IncrementalPCA") if size == "small" else ("PCA",):
+            peer = call(theirs, path, estimator)
+            angles = f"sin θ {distance(folder, mine.value)} against {distance(folder, peer.value)}"
+            yield Row(case, "API", mine, f"scikit-learn {estimator}", peer, angles)
+        script = f"import sys, {__name__} as case; case.theirs(sys.argv[1], 'PCA')"
+        peer = command(sys.executable, "-c", script, path)
+        flags = (
+            "--out",
+            out,
+            "--overwrite",
+            "--no-report",
+            "--method",
+            "exact",
+            "--memory",
+            memory,
         )
+        mine = command("fedpca", "simulate", path, folder / "pooled.npy", *flags)
+        angle = f"sin θ {distance(folder, fedpca.load(out).components)}"
+        yield Row(case, "CLI", mine, "scikit-learn script", peer, angle)
