@@ -21,6 +21,8 @@ CACHE = Path(os.environ.get("FEDPCA_BENCH_CACHE", Path(tempfile.gettempdir(), "f
 
 # These would pin OpenBLAS to an older kernel, or make each process compile its sources.
 _UNSET = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
+# Taken now, since this process's own environment changes while it runs a Dask cluster.
+_INHERITED = {name: value for name, value in os.environ.items() if name not in _UNSET}
 
 # A child's peak memory starts from its parent's, so a tiny process does the starting.
 _LAUNCHER = """
@@ -56,11 +58,11 @@ class Row:
 
 
 def environment(**extra: str) -> dict[str, str]:
-    env = {name: value for name, value in os.environ.items() if name not in _UNSET}
-    threads = str(len(os.sched_getaffinity(0)))
+    env, count = _INHERITED, str(len(os.sched_getaffinity(0)))
+    threads = {"OPENBLAS_NUM_THREADS": count, "OMP_NUM_THREADS": count}
     path = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
     sources = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(ROOT)]))
-    return env | {"OPENBLAS_NUM_THREADS": threads, "PATH": path, "PYTHONPATH": sources} | extra
+    return env | threads | {"PATH": path, "PYTHONPATH": sources} | extra
 
 
 def _best(measure: Callable[[], Measure], repeats: int) -> Measure:

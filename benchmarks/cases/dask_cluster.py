@@ -4,12 +4,14 @@ The API row times the fit of an array that the workers already hold. The CLI row
 `simulate` of two sites, each a folder of Parquet parts on the same cluster.
 """
 
+import os
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -25,7 +27,12 @@ def _cluster() -> Iterator[Any]:
     from distributed import Client, LocalCluster
 
     settings = {"host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **settings) as c, Client(c) as client:
+    with (
+        # A cluster leaves its workers' limits on threads and memory in this process's environment.
+        patch.dict(os.environ),
+        LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        Client(cluster) as client,
+    ):
         yield client
 
 
