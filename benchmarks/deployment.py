@@ -1,6 +1,5 @@
 """A coordinator in a process of its own, with enrolled sites, for the load cases."""
 
-import socket
 import subprocess
 import sys
 import tempfile
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+from benchmarks.harness import free_port
 from fedpca import Site
 from fedpca_server.state import State, initialize
 
@@ -32,10 +32,7 @@ class Deployment:
 def deployment(n_sites: int, prelude: str = "pass"):
     """`prelude` is a statement that the daemon's process runs first."""
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
+        folder, port = Path(name), free_port()
         initialize(folder / "state", ["127.0.0.1"], port)
         program = [sys.executable, "-c", f"{prelude}; from fedpca_server.cli import main; main()"]
         serve = ["serve", "--listen", f"127.0.0.1:{port}", "--state", folder / "state"]

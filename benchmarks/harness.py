@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import socket
 import subprocess
 import sys
 import tempfile
@@ -63,6 +64,12 @@ def environment(**extra: str) -> dict[str, str]:
     path = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
     sources = os.pathsep.join(filter(None, [env.get("PYTHONPATH"), str(ROOT)]))
     return env | threads | {"PATH": path, "PYTHONPATH": sources} | extra
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 def _best(measure: Callable[[], Measure], repeats: int) -> Measure:

@@ -5,7 +5,6 @@ and writes nothing. With "own processes", a running coordinator and three `fedpc
 share the machine's threads, everything is synced to disk, and the memory is the largest site's.
 """
 
-import socket
 import subprocess
 import sys
 import tempfile
@@ -17,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Measure, Row, cached, call, command, environment, timed
+from benchmarks.harness import Measure, Row, cached, call, command, environment, free_port, timed
 from benchmarks.spectra import K, dense_input, distance
 
 INPUTS = {
@@ -52,10 +51,7 @@ def _row(case: str, ours: Measure, out: Path, peer: Measure, folder: Path, sites
 
 
 def own_processes(paths: list[Path], work: Path) -> Measure:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    state = ("--state", work / "state")
+    port, state = free_port(), ("--state", work / "state")
     command("fedpca-coordinator", "init", "--host", "127.0.0.1", "--port", port, *state, repeats=1)
     serve = ["fedpca-coordinator", "serve", "--listen", f"127.0.0.1:{port}", *state]
     alone = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}

@@ -17,7 +17,6 @@ import argparse
 import json
 import random
 import signal
-import socket
 import tempfile
 import threading
 import time
@@ -34,6 +33,7 @@ import numpy as np
 
 import fedpca.simulation
 import fedpca_server.services.health  # noqa: F401 (loaded before the forks)
+from benchmarks.harness import free_port
 from fedpca import Site
 from fedpca.site import connection, patience
 from fedpca.site.connection import Connection
@@ -80,9 +80,7 @@ class Rig:
     def __init__(self, folder: Path, named: bool) -> None:
         self.folder, self.named, self.children = folder, named, {}
         (folder / "points").mkdir()
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         initialize(folder / "state", ["127.0.0.1"], self.port)
         with State(folder / "state") as state:
             for site in SITES:

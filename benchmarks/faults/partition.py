@@ -9,6 +9,7 @@ It needs root, and Debian's iproute2, nftables, vde-switch and vde-wirefilter.
 """
 
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -97,6 +98,8 @@ def wait_for(condition: Callable[[], object]) -> None:
 
 
 def main() -> None:
+    if lacking := [p for p in ("ip", "nft", "vde_switch", "wirefilter") if not shutil.which(p)]:
+        raise SystemExit(f"Not installed: {', '.join(lacking)}.\n\n{__doc__}")
     rng = np.random.default_rng(0)
     axes = np.linalg.qr(rng.standard_normal((FEATURES, K)))[0]
     rows = (rng.standard_normal((300, K)) * (90, 60, 40)) @ axes.T
