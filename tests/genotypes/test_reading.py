@@ -1,6 +1,7 @@
 """Files as people really have them, and files that are broken."""
 
 import gzip
+import os
 from dataclasses import replace
 
 import numpy as np
@@ -101,6 +102,16 @@ def test_a_list_that_excludes_nothing_is_noted(bed, tmp_path):
     (tmp_path / "first").write_text(read(bed).variants["id"][0])
     (note,) = read(bed, exclude=[tmp_path / "first", tmp_path / "idle"]).notes
     assert "idle names no variant" in note
+
+
+def test_a_list_from_a_pipe_is_applied_and_not_called_idle(bed):
+    source, sink = os.pipe()
+    with os.fdopen(sink, "w") as file:
+        file.write(read(bed).variants["id"][0])
+    with os.fdopen(source):
+        cohort = read(bed, exclude=[f"/dev/fd/{source}"])
+    assert cohort.variants["reason"][0] == "excluded"
+    assert cohort.notes == []
 
 
 def test_a_malformed_region_is_refused(bed, tmp_path):

@@ -48,11 +48,11 @@ class Cohort(Dataset):
             people = people.filter(kept)
             calls = replace(calls, n_people=len(people), people=np.flatnonzero(kept.to_numpy()))
         self.labels, self.n_rows, self._calls = people, len(people), calls
-        self.variants = screening.screen(self.source, fields, options)
+        self.variants, idle = screening.screen(self.source, fields, options)
         #: Doubts about how the file was read, for `check` and for the result.
         self.notes = [
             f"--exclude {file} names no variant of {path.name}, so it left nothing out."
-            for file in screening.idle_lists(self.variants, options.exclude)
+            for file in idle
         ]
         self._shared: SharedVariants | None = None
         uncalled = self._matrix(self._offered()).uncalled()

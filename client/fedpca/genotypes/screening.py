@@ -35,13 +35,14 @@ def _listed(variants: pl.DataFrame, paths: Sequence[str]) -> pl.Expr:
     return listed | pl.lit(pl.Series(begun > np.searchsorted(np.sort(base + last), place)))
 
 
-def idle_lists(variants: pl.DataFrame, paths: Sequence[str]) -> list[str]:
-    """The files that name none of these variants."""
-    return [path for path in paths if not variants.select(_listed(variants, [path]).any()).item()]
+def screen(
+    source: str, fields: pl.DataFrame, options: GenotypeOptions
+) -> tuple[pl.DataFrame, list[str]]:
+    """The columns of `variants.SCHEMA`, the file's own CHROM, and a `reason` for each drop.
 
-
-def screen(source: str, fields: pl.DataFrame, options: GenotypeOptions) -> pl.DataFrame:
-    """The columns of `variants.SCHEMA`, the file's own CHROM, and a `reason` for each drop."""
+    Beside them come the files of --exclude that name no variant. Each is read once, since it may
+    be a pipe.
+    """
     variants = fields.select(
         "CHROM",
         chromosome=pl.col("CHROM").str.strip_chars_start("chrCHR").cast(pl.Int64, strict=False),
@@ -65,8 +66,12 @@ def screen(source: str, fields: pl.DataFrame, options: GenotypeOptions) -> pl.Da
     variants = variants.with_columns(position.cast(pl.Int64))
     if options.extract:
         variants = _drop(variants, not_extracted=~_listed(variants, options.extract))
-    if options.exclude:
-        variants = _drop(variants, excluded=_listed(variants, options.exclude))
+    idle = []
+    for path in options.exclude:
+        listed = variants.select(_listed(variants, [path])).to_series()
+        variants = _drop(variants, excluded=pl.lit(listed))
+        if not listed.any():
+            idle.append(path)
     variants = _drop(
         variants,
         not_autosomal=~pl.col("chromosome").is_between(1, 1_000).fill_null(False),
@@ -78,16 +83,13 @@ def screen(source: str, fields: pl.DataFrame, options: GenotypeOptions) -> pl.Da
     several = pl.col("alt").str.contains(",", literal=True)
     unique = (key.drop_nulls().n_unique() == key.count() for key in (place, name))
     if variants.select(pl.all_horizontal(unique)).item():
-        return _drop(variants, multi_allelic=several)
+        return _drop(variants, multi_allelic=several), idle
     alleles = pl.col("ref", "alt")
     pair = pl.concat_str(pl.min_horizontal(alleles), pl.max_horizontal(alleles), separator=",")
     # A multi-allelic variant is often split into several lines at one position.
     split = place.is_not_null() & (pair.n_unique().over(place) > 1)
-    return _drop(
-        variants,
-        multi_allelic=several | split,
-        duplicate=lists.repeated(place) | lists.repeated(name),
-    )
+    duplicate = lists.repeated(place) | lists.repeated(name)
+    return _drop(variants, multi_allelic=several | split, duplicate=duplicate), idle
 
 
 def on_autosomes(variants: pl.DataFrame, autosomes: int) -> pl.DataFrame:
