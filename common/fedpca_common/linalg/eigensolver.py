@@ -240,6 +240,6 @@ def solve(
         solver.absorb(solver.block, operator.apply(solver.block))
         if progress:
             progress(solver.products, solver.residual)
-        if solver.is_crowded(least_gap):
+        if least_gap and solver.is_crowded(least_gap):
             break
     return solver.result()
