@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fedpca.matrices import dense_kernels
-from fedpca.matrices.dense import DenseMatrix, slices
+from fedpca.matrices.dense import DenseMatrix
 from fedpca_common.arrays import Array
 from fedpca_common.kernels import LANES, aligned_zeros, from_strips, frozen, to_strips
-from fedpca_common.threads import map_ranges
+from fedpca_common.threads import map_ranges, slices
 
 # A panel is multiplied twice while it is in the cache.
 _PANEL_BYTES = 2**21

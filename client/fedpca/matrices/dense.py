@@ -6,7 +6,7 @@ fit the cache are centred first. Either way, each thread takes its share of the 
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property, reduce
 
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 from fedpca.matrices.matrix import Matrix, Moments
 from fedpca_common.arrays import Array
 from fedpca_common.linalg.eigensolver import is_narrow
-from fedpca_common.threads import map_ranges_with_blas
+from fedpca_common.threads import map_ranges_with_blas, slices
 
 _TILE_CELLS = 2**17
 _STRIP_COLUMNS = 1024
@@ -26,10 +26,6 @@ _COMPILED_CELLS = 30_000_000
 
 # Subtracting the centre afterwards loses about log10(offset²/variance)/2 digits.
 _SAFE_OFFSET = {np.dtype(np.float32): 25.0, np.dtype(np.float64): 1e4}
-
-
-def slices(start: int, stop: int, step: int) -> Iterator[slice]:
-    return (slice(first, min(first + step, stop)) for first in range(start, stop, step))
 
 
 def fits_single(squares: Array) -> bool:

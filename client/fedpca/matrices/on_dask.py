@@ -14,12 +14,12 @@ import xxhash
 from numpy.typing import DTypeLike
 
 from fedpca.matrices.blocks import Block, as_block, block_matrix
-from fedpca.matrices.dense import slices
 from fedpca.matrices.matrix import Moments
 from fedpca.matrices.partitioned import Partitioned, T, Work
 from fedpca.reading import needs_extra
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError, StudyFailedError
+from fedpca_common.threads import slices
 
 _FAN_IN = 8
 _CONNECT_SECONDS = 10

@@ -13,12 +13,12 @@ import xxhash
 from numpy.typing import DTypeLike
 
 from fedpca.matrices.blocks import Block, as_block, block_bytes, block_matrix
-from fedpca.matrices.dense import slices
 from fedpca.matrices.matrix import Moments
 from fedpca.matrices.partitioned import Partitioned, T, Work
 from fedpca.matrices.sparse import Sparse, sparse_digest
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
+from fedpca_common.threads import slices
 
 Loader = Callable[[], Block]
 

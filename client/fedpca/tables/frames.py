@@ -9,12 +9,12 @@ from typing import Any
 import polars as pl
 
 from fedpca.matrices.blocks import block_bytes
-from fedpca.matrices.dense import slices
 from fedpca.tables.cells import decimal_mark
 from fedpca.tables.header import HEAD_ROWS, find_header
 from fedpca.tables.options import TableOptions
 from fedpca.tables.sheets import Batch, Sheet, code_columns, text_columns
 from fedpca_common.errors import InputError, some_of
+from fedpca_common.threads import slices
 
 _BATCH_BYTES = 2**26
 

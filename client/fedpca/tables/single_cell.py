@@ -5,7 +5,6 @@ from typing import Any
 
 import polars as pl
 
-from fedpca.matrices.dense import slices
 from fedpca.matrices.matrix import Matrix
 from fedpca.matrices.streamed import StreamedMatrix
 from fedpca.reading import needs_extra
@@ -15,6 +14,7 @@ from fedpca.tables.contents import Contents, check_shape
 from fedpca.tables.frames import are_names, pandas_columns
 from fedpca.tables.options import TableOptions
 from fedpca_common.errors import InputError
+from fedpca_common.threads import slices
 
 
 def annotated(matrix: Matrix, obs: Any, var: Any, options: TableOptions) -> Contents:

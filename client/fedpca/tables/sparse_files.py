@@ -12,13 +12,13 @@ import numpy as np
 from scipy import sparse
 
 from fedpca.matrices.blocks import Block, as_block, block_bytes, block_matrix
-from fedpca.matrices.dense import slices
 from fedpca.matrices.matrix import Matrix
 from fedpca.matrices.streamed import Spill, StreamedMatrix
 from fedpca.tables.contents import check_shape
 from fedpca.tables.options import TableOptions
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
+from fedpca_common.threads import slices
 
 #: What an entry costs while it is being converted: its value and two positions, and a copy.
 ENTRY_BYTES = 24

@@ -2,32 +2,30 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
 from fedpca_common.arrays import Array
-from fedpca_common.threads import map_ranges_with_blas
+from fedpca_common.threads import map_ranges_with_blas, slices
 
 _RUN_ROWS = 4096
 # Fewer rows than this do not repay a second thread.
 _GRAIN = 4 * _RUN_ROWS
 
 
-def over_runs(work: Callable[[slice], Any], rows: int) -> list[Any]:
-    """Call `work` on each run of range(rows), and keep the order."""
+def _each(work: Callable[[slice], object], rows: int) -> None:
+    def share(start: int, stop: int) -> None:
+        for run in slices(start, stop, _RUN_ROWS):
+            work(run)
 
-    def share(start: int, stop: int) -> list[Any]:
-        return [work(slice(first, first + _RUN_ROWS)) for first in range(start, stop, _RUN_ROWS)]
-
-    return [value for values in map_ranges_with_blas(share, rows, _GRAIN) for value in values]
+    map_ranges_with_blas(share, rows, _GRAIN)
 
 
 def _total(work: Callable[[slice], Array], rows: int, shape: tuple[int, int]) -> Array:
     def share(start: int, stop: int) -> Array:
         total = np.zeros(shape)
-        for first in range(start, stop, _RUN_ROWS):
-            total += work(slice(first, first + _RUN_ROWS))
+        for run in slices(start, stop, _RUN_ROWS):
+            total += work(run)
         return total
 
     return reduce(np.add, map_ranges_with_blas(share, rows, _GRAIN))
@@ -37,7 +35,7 @@ def times(block: Array, small: Array, out: Array | None = None) -> Array:
     """block·small, in the block's precision. `out` may overlap `block` row for row."""
     small = small.astype(block.dtype)
     product = np.empty((len(block), small.shape[1]), block.dtype) if out is None else out
-    over_runs(lambda rows: np.matmul(block[rows], small, out=product[rows]), len(block))
+    _each(lambda rows: np.matmul(block[rows], small, out=product[rows]), len(block))
     return product
 
 
@@ -55,7 +53,7 @@ def gram(block: Array, small: Array | None = None) -> Array:
 
 
 def transpose(block: Array, out: Array) -> None:
-    over_runs(lambda rows: np.copyto(out[:, rows], block[rows].T), len(block))
+    _each(lambda rows: np.copyto(out[:, rows], block[rows].T), len(block))
 
 
 def project_off(block: Array, basis: Array, out: Array) -> Array:
@@ -63,7 +61,7 @@ def project_off(block: Array, basis: Array, out: Array) -> Array:
     shape = (len(basis), block.shape[1])
     inside = _total(lambda rows: basis[:, rows] @ block[rows], len(block), shape)
     small = inside.astype(basis.dtype)
-    over_runs(
+    _each(
         lambda rows: np.subtract(block[rows], basis[:, rows].T @ small, out=out[rows]), len(block)
     )
     return inside
