@@ -94,6 +94,12 @@ def command(*argv: object, repeats: int = 2, **env: str) -> Measure:
     return _best(once, repeats)
 
 
+def script(function: Callable[..., object], *argv: object) -> Measure:
+    """Time a whole process that calls a module's function with these arguments, as text."""
+    code = f"import sys, {function.__module__} as case; case.{function.__name__}(*sys.argv[1:])"
+    return command(sys.executable, "-c", code, *argv)
+
+
 @contextmanager
 def timed() -> Iterator[None]:
     """Marks the part of a function that `call` times. Used more than once, the fastest counts."""

@@ -7,14 +7,13 @@ embedded service and the transport. Through the CLI both read an edge list and w
 peer embeds in K − 1 dimensions and runs k-means once, which are its fastest settings.
 """
 
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Row, cached, call, command, timed
+from benchmarks.harness import Row, cached, call, command, script, timed
 
 NODES = {"small": 20_000, "usual": 200_000, "tenfold": 2_000_000}
 DEGREE = 30
@@ -106,8 +105,7 @@ def _through_api(case: str, folder: Path, k: int, calls: int) -> Iterator[Row]:
 def _through_cli(case: str, folder: Path, k: int) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as name:
         out, edges = Path(name), folder / "edges.csv"
-        script = f"import sys, {__name__} as case; case.peer_script(*sys.argv[1:])"
-        other = command(sys.executable, "-c", script, edges, k, out / "peer.csv")
+        other = script(peer_script, edges, k, out / "peer.csv")
         theirs = _written_labels(out / "peer.csv")
         for method in ("spectral", "auto"):
             flags = "-k", k, "--method", method, "--out", out, "--overwrite"

@@ -5,7 +5,6 @@ The API row times the fit of an array that the workers already hold. The CLI row
 """
 
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +14,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.harness import Row, call, command, timed
+from benchmarks.harness import Row, call, command, script, timed
 from benchmarks.spectra import K, dense_input, distance
 
 ROWS = {"small": 4_000, "usual": 40_000, "tenfold": 400_000}
@@ -93,9 +92,8 @@ def run(size: str) -> Iterator[Row]:
             )
         flags = ("--out", out, "--overwrite", "--no-report", "--method", "exact", "--dask", address)
         mine, theirs = command("fedpca", "simulate", *sites, *flags), Path(name, "peer.npy")
-        script = f"import sys, {__name__} as case; case.peer_script(*sys.argv[1:])"
         parts = sorted(Path(name).glob("*/*.parquet"))
-        peer = command(sys.executable, "-c", script, address, theirs, *parts)
+        peer = script(peer_script, address, theirs, *parts)
         found = fedpca.load(out).components
         angles = f"sin θ {distance(folder, found)} against {distance(folder, np.load(theirs))}"
         yield Row(f"Parquet parts on Dask, {case}", "CLI", mine, "dask script", peer, angles)

@@ -8,14 +8,13 @@ panel as a second site, beside the peer's whole process.
 """
 
 import os
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import CACHE, Row, call, command, timed
+from benchmarks.harness import CACHE, Row, call, command, script, timed
 from benchmarks.spectra import K, dense_input, distance
 
 # Bytes and --memory.
@@ -58,18 +57,8 @@ def run(size: str) -> Iterator[Row]:
             peer = call(theirs, path, estimator)
             angles = f"sin θ {distance(folder, mine.value)} against {distance(folder, peer.value)}"
             yield Row(case, "API", mine, f"scikit-learn {estimator}", peer, angles)
-        script = f"import sys, {__name__} as case; case.theirs(sys.argv[1], 'PCA')"
-        peer = command(sys.executable, "-c", script, path)
-        flags = (
-            "--out",
-            out,
-            "--overwrite",
-            "--no-report",
-            "--method",
-            "exact",
-            "--memory",
-            memory,
-        )
-        mine = command("fedpca", "simulate", path, folder / "pooled.npy", *flags)
+        peer = script(theirs, path, "PCA")
+        flags = ("--overwrite", "--no-report", "--method", "exact", "--memory", memory)
+        mine = command("fedpca", "simulate", path, folder / "pooled.npy", "--out", out, *flags)
         angle = f"sin θ {distance(folder, fedpca.load(out).components)}"
         yield Row(case, "CLI", mine, "scikit-learn script", peer, angle)
