@@ -32,6 +32,7 @@ def test_columns_that_differ_are_named_unless_the_common_ones_are_asked_for():
 
 
 def test_files_without_names_match_by_position_only_where_that_is_clear():
+    assert study([PARTS[0], table(PARTS[1], "abcd")], k=2).model.features == list("abcd")
     mixed = study([table(PARTS[1], "abcd"), PARTS[0]], k=2)
     assert mixed.model.features == list("abcd")
     assert "at 's001' have no names" in mixed.summary["notes"][0]
