@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PROTO_OUT ?= proto
 
-.PHONY: demo test bench lint proto
+.PHONY: demo test bench lint proto docs
 
 demo: $(VENV)/.has-run
 	$(BIN)/fedpca demo
@@ -26,6 +26,9 @@ proto: $(VENV)/.has-lint
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/python -m grpc_tools.protoc -I proto \
 		$(foreach plugin,python grpc_python mypy mypy_grpc,--$(plugin)_out=$(PROTO_OUT)) \
 		proto/fedpca_proto/v1/*.proto
+
+docs: $(VENV)/.has-run
+	$(BIN)/python tests/support/protocol_page.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

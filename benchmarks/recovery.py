@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import ROOT
-from fedpca.graphs.listing import Listing, merge, renumber
-from fedpca_common.communities import CommunityOptions
+from fedpca.readers.graphs.listing import Listing, merge, renumber
+from fedpca_common.communities.options import CommunityOptions
+from fedpca_server.communities.job import Job
 from fedpca_server.communities.methods import detect
-from fedpca_server.communities.workers import Workers
 
 A = np.arange(2, 31, 2.0)
 B = np.arange(0.5, 10, 1.0)
@@ -31,7 +31,7 @@ def recovered(n: int, a: float, b: float, rng: np.random.Generator) -> list[bool
     chances = np.where(truth[sources] == truth[targets], a, b) * np.log(n) / n
     drawn = rng.random(len(chances)) < chances
     graph, positions = renumber(merge(Listing(list(range(n)), sources[drawn], targets[drawn])), n)
-    found = (detect(graph, CommunityOptions(k=2, method=name), Workers()) for name in METHODS)
+    found = (detect(graph, CommunityOptions(k=2, method=name), Job()) for name in METHODS)
     return [
         np.sum(each.labels == truth[positions]) in (0, n) and len(positions) == n for each in found
     ]

@@ -44,7 +44,7 @@ def graph_input(n: int, k: int) -> Path:
 def ours(folder: Path, k: int, method: str, calls: int) -> np.ndarray:
     from scipy import sparse
 
-    from fedpca.graphs.detection import communities
+    from fedpca.api.communities import communities
 
     matrix = sparse.load_npz(folder / "matrix.npz")
     for _ in range(calls):

@@ -24,13 +24,15 @@ WORDS = 1_000_000
 
 def install() -> None:
     """Runs in the daemon's process."""
-    from fedpca_common.parcel import Spec
-    from fedpca_server.algorithms import study
-    from fedpca_server.algorithms.asking import Round
+    from fedpca_common.transport.parcel import Spec
+    from fedpca_server.steps import runner as study
+    from fedpca_server.steps.study import Request
 
     def rounds(plan):
         for _ in range(plan.max_rounds):
-            reply = yield Round("product", {"x": np.ones(WORDS)}, True, {"x": Spec("u8", (WORDS,))})
+            reply = yield Request(
+                "product", {"x": np.ones(WORDS)}, True, {"x": Spec("u8", (WORDS,))}
+            )
             assert (reply.total["x"] == len(plan.sites)).all()
         return {}
 
@@ -39,7 +41,7 @@ def install() -> None:
 
 def measure(n_sites: int, n_rounds: int) -> tuple[float, int]:
     from benchmarks.deployment import deployment
-    from fedpca_common.parcel import Parcel
+    from fedpca_common.transport.parcel import Parcel
 
     answer = Parcel.pack({"x": np.ones(WORDS, np.uint64)})
 

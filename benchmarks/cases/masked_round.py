@@ -20,8 +20,9 @@ import numpy as np
 from benchmarks.deployment import deployment
 from benchmarks.harness import Measure, Row, call
 from fedpca import Site, StudyFailedError
-from fedpca_common import fixedpoint, rounds
-from fedpca_common.parcel import CHUNK_BYTES, Spec
+from fedpca_common.crypto import fixedpoint
+from fedpca_common.steps.products import PRODUCT
+from fedpca_common.transport.parcel import CHUNK_BYTES
 
 #: Rows, columns and rounds.
 SHAPES = {"small": (1_000, 10, 60), "usual": (200_000, 20, 9), "tenfold": (2_000_000, 20, 3)}
@@ -32,33 +33,33 @@ _SPAWN = multiprocessing.get_context("spawn")
 
 def install(rows: int, columns: int, count: int) -> None:
     """Have the coordinator time its rounds, and report the median as the study's failure."""
-    from fedpca_server.algorithms import study
+    from fedpca_server.steps.products import solve
 
-    def timed_rounds(asker, _):
+    def timed_rounds(study):
         block, seconds = np.random.default_rng(0).uniform(-0.3, 0.3, (rows, columns)), []
         for _ in range(count):
             start = time.perf_counter()
-            layout = {"product": Spec("u8", block.shape)}
-            reply = yield from asker.masked_sum(rounds.PRODUCT, layout, {"block": block})
+            reply = yield from study.ask(PRODUCT, {"block": block}, d=rows, b=columns, word="u8")
             total = fixedpoint.decode(reply.total["product"])
             seconds.append(time.perf_counter() - start)
         assert np.allclose(total[::7], SITES * block[::7], rtol=0, atol=1e-15)
         raise StudyFailedError(str(statistics.median(seconds)))
 
-    study.pooled = timed_rounds
+    solve.run = timed_rounds
 
 
 def _echo(home) -> None:
-    from fedpca.protocol.methods import Methods
-    from fedpca.site import participant
+    from fedpca.site import exchange
+    from fedpca.steps.products import solve
+    from fedpca.steps.study import answer
 
-    def script(_):
+    def echo(_):
         while True:
-            yield {rounds.PRODUCT: lambda asked: {"product": fixedpoint.encode(asked["block"])}}
+            yield from answer(PRODUCT, lambda asked: {"product": fixedpoint.encode(asked["block"])})
 
-    Methods.script = script
+    solve.run = echo
     # The question is far larger than the site's token data would allow.
-    participant.size_check = lambda *_: lambda _: None
+    exchange.size_check = lambda *_: lambda _: None
     with suppress(StudyFailedError):
         Site(home).join("timed", np.random.default_rng(0).random((20, 3)), consent=True)
 
@@ -87,8 +88,8 @@ def _bare_site(home, port: int, count: int, barrier) -> None:
 
 
 def bare_grpc(shape: tuple[int, int, int]) -> float:
+    from fedpca_server.services.tls import fixed_credentials
     from fedpca_server.state import Settings
-    from fedpca_server.tls import fixed_credentials
 
     payload, count = np.ones(shape[:2]).tobytes(), shape[2]
     handlers = {

@@ -46,7 +46,7 @@ def report(n: int) -> int:
     sites = {name: replace(r, labels=_labels(len(r.scores))) for name, r in study.sites.items()}
     with tempfile.TemporaryDirectory() as folder:
         with timed():
-            from fedpca.report.study import write_report
+            from fedpca.output.report.study import write_report
 
             write_report(Path(folder), study.model, study.summary, sites, "ward")
         return Path(folder, "report.html").stat().st_size
@@ -65,7 +65,7 @@ def matplotlib(n: int) -> None:
 
 
 def scores(n: int) -> None:
-    from fedpca.results.files import write_scores
+    from fedpca.output.files import write_scores
 
     values, labels = _rows(n)[:, :K].copy(), _labels(n)
     with tempfile.TemporaryDirectory() as folder, timed():

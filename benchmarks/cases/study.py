@@ -33,7 +33,7 @@ numpy.save(sys.argv[1], fitted.components_.T)
 """
 
 
-def _split(folder: Path) -> list[Path]:
+def split(folder: Path) -> list[Path]:
     def make(parts: Path) -> None:
         rows = np.load(folder / "pooled.npy", mmap_mode="r")
         for site, part in zip(SITES, np.array_split(rows, len(SITES)), strict=True):
@@ -98,7 +98,7 @@ def fit_array(folder: Path) -> np.ndarray:
 
 def _arrays(n: int, d: int, dtype: str, spectrum: str, work: Path) -> Iterator[Row]:
     folder = dense_input(n, d, dtype, spectrum)
-    paths, case = _split(folder), f"{n:,} × {d:,} {dtype} .npy, {spectrum}"
+    paths, case = split(folder), f"{n:,} × {d:,} {dtype} .npy, {spectrum}"
     script = _SCRIPT.format(k=K, read="numpy.load(sys.argv[2])")
     peer = command(sys.executable, "-c", script, work / "peer.npy", folder / "pooled.npy")
     simulate = ("fedpca", "simulate", *paths, "--out", work / "out", "--overwrite", "--method")
@@ -122,7 +122,7 @@ def _small_tables(work: Path) -> Row:
     folder = dense_input(1_500, 30, "float64", "spiked")
     paths = [work / f"{site}.csv" for site in SITES]
     header = ",".join(f"x{index}" for index in range(30))
-    for path, part in zip(paths, _split(folder), strict=True):
+    for path, part in zip(paths, split(folder), strict=True):
         np.savetxt(path, np.load(part), "%.10g", ",", header=header, comments="")
     script = "import pandas" + _SCRIPT.format(
         k=K, read="pandas.concat(map(pandas.read_csv, sys.argv[2:]))"

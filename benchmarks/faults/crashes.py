@@ -31,22 +31,23 @@ from typing import Any
 
 import numpy as np
 
-import fedpca.simulation
+import fedpca.api.simulation
 import fedpca_server.services.health  # noqa: F401 (loaded before the forks)
 from benchmarks.harness import free_port
 from fedpca import Site
-from fedpca.site import connection, patience
+from fedpca.matrices.calls import encode
+from fedpca.readers.sources import ReadOptions, open_dataset
+from fedpca.site import connection, retry
 from fedpca.site.connection import Connection
 from fedpca.site.journal import Journal
-from fedpca.sources import ReadOptions, open_dataset
-from fedpca_common import database, drafts
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
-from fedpca_common.parcel import Parcel
-from fedpca_common.plan import Plan
+from fedpca_common.protocol.plan import Plan
+from fedpca_common.storage import database, drafts
+from fedpca_common.transport.parcel import Parcel
 from fedpca_server.daemon import Upkeep, serve_until_signal
+from fedpca_server.engine.store import StudyStore
 from fedpca_server.state import State, initialize
-from fedpca_server.store import Store
 
 Job = Callable[[], object]
 # Gives the ID of a process that is to be killed now, if there is one.
@@ -62,6 +63,7 @@ STUDIES = {
     "narrow": (40, {"method": "exact"}),
     "masked": (300, {"method": "one-shot", "encrypt": True}),
     "readable": (300, {"method": "one-shot"}),
+    "genotypes": (400, {"method": "exact", "prune": True, "prune_window": 4}),
 }
 
 
@@ -72,6 +74,20 @@ def make_parts(dim: int) -> list[Array]:
         (rng.standard_normal((n, 2)) * (60, 40)) @ axes.T + rng.standard_normal((n, dim))
         for n in (200, 210, 220)
     ]
+
+
+def make_cohorts(folder: Path, dim: int) -> tuple[list[Path], Array]:
+    """Three populations as .bed files, and their pooled rows on PLINK's scale."""
+    rng = np.random.default_rng(dim)
+    calls = np.vstack([rng.binomial(2, rng.uniform(0.2, 0.8, dim), (200, dim)) for _ in SITES])
+    calls[:, 1] = calls[:, 0]
+    for number, site in enumerate(SITES):
+        rows = encode(calls[number::3].T.astype(np.int8, order="C"))
+        (folder / f"{site}.bed").write_bytes(b"\x6c\x1b\x01" + rows.tobytes())
+        (folder / f"{site}.bim").write_text("".join(f"1 v{j} 0 {j + 1} C A\n" for j in range(dim)))
+        (folder / f"{site}.fam").write_text("".join(f"0 {site}{i} 0 0 0\n" for i in range(200)))
+    mean = calls.mean(axis=0)
+    return [folder / f"{site}.bed" for site in SITES], calls / np.sqrt(mean * (1 - mean / 2))
 
 
 class Rig:
@@ -170,29 +186,29 @@ class Rig:
             setattr(owner, name, labelled(getattr(owner, name), kind_of))
 
     def coordinator(self) -> None:
-        def kind(store: Store, study: str, number: int, *_: object) -> str:
+        def kind(store: StudyStore, study: str, number: int, *_: object) -> str:
             return store.question(study, number)[0]
 
         self.arm(
             "coordinator",
             {
-                (Store, "create"): lambda *_: "",
-                (Store, "ask"): lambda _store, _study, _number, kind, _question: kind,
-                (Store, "keep_answer"): kind,
-                (Store, "keep_total"): kind,
-                (Store, "finish"): lambda *_: "",
+                (StudyStore, "create"): lambda *_: "",
+                (StudyStore, "ask"): lambda _store, _study, _number, kind, _question: kind,
+                (StudyStore, "keep_answer"): kind,
+                (StudyStore, "keep_total"): kind,
+                (StudyStore, "finish"): lambda *_: "",
             },
         )
         with State(self.folder / "state") as state:
             serve_until_signal(state, f"127.0.0.1:{self.port}", Upkeep(), lambda _: None)
 
-    def _patiently(self, attempt: Job) -> None:
-        patience.patiently(attempt, time.time() + 60, fedpca.progress.Progress())
+    def _retrying(self, attempt: Job) -> None:
+        retry.retry_until(attempt, time.time() + 60, fedpca.site.progress.Progress())
 
     def enroll(self) -> None:
         for site in SITES:
             invite = self.folder / f"{site}.invite"
-            self._patiently(lambda i=invite, s=site: Site.enroll(i, self.folder / s))
+            self._retrying(lambda i=invite, s=site: Site.enroll(i, self.folder / s))
 
     def create(self, study: str, options: dict[str, Any]) -> None:
         def attempt() -> None:
@@ -202,7 +218,7 @@ class Rig:
                 # The reply to an earlier attempt was lost.
                 assert "taken" in error.cause
 
-        self._patiently(attempt)
+        self._retrying(attempt)
 
     def join(self, site: str, study: str, part: Array) -> None:
         self.arm(
@@ -230,23 +246,31 @@ class Rig:
         result = Site(self.folder / site).join(study, part, consent=True, wait=60)
         np.save(self.folder / f"{study}-{site}.npy", result.components)
 
+    def data(self, kind: str) -> tuple[list[Any], Array]:
+        """Each site's part, and the pooled rows."""
+        dim = STUDIES[kind][0]
+        if kind == "genotypes":
+            return make_cohorts(self.folder, dim)
+        return make_parts(dim), np.vstack(make_parts(dim))
+
     def undisturbed(self, kind: str) -> None:
-        dim, options = STUDIES[kind]
-        result = fedpca.simulation.simulate(make_parts(dim), k=2, **options)
+        result = fedpca.simulate(self.data(kind)[0], k=2, **STUDIES[kind][1])
+        used = [int(name.removeprefix("v")) for name in result.model.features]
+        np.save(self.folder / f"{kind}-used.npy", used)
         np.save(self.folder / f"{kind}.npy", result.components)
 
     def study(self, study: str, kind: str, victim: Victim = lambda: None) -> None:
-        dim, options = STUDIES[kind]
+        options, (data, pooled) = STUDIES[kind][1], self.data(kind)
         if not (self.folder / f"{kind}.npy").exists():
             self.run({"undisturbed": lambda: self.undisturbed(kind)})
         self.run({"create": lambda: self.create(study, options)})
-        parts = dict(zip(SITES, make_parts(dim), strict=True))
+        parts = dict(zip(SITES, data, strict=True))
         self.run({s: lambda s=s: self.join(s, study, parts[s]) for s in SITES}, victim)
         expected = np.load(self.folder / f"{kind}.npy")
         for site in SITES:
             found = np.load(self.folder / f"{study}-{site}.npy")
             np.testing.assert_allclose(found, expected, rtol=0, atol=1e-9)
-        pooled = np.vstack(list(parts.values()))
+        pooled = pooled[:, np.load(self.folder / f"{kind}-used.npy")]
         axes = np.linalg.svd(pooled - pooled.mean(axis=0), full_matrices=False)[2][:2].T
         assert np.linalg.norm(expected - axes @ (axes.T @ expected), 2) < 0.05
 
@@ -305,7 +329,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     # Small parcels must meet both ways of being stored, and pauses need not be polite.
-    drafts.INLINE_BYTES, patience._LONGEST_PAUSE_SECONDS = 4096, 0.1
+    drafts.INLINE_BYTES, retry._LONGEST_PAUSE_SECONDS = 4096, 0.1
     connection._LONGEST_REDIAL_MS = 100
     open_dataset(make_parts(40)[0], ReadOptions())
     with (

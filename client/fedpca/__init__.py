@@ -15,15 +15,13 @@ from fedpca_common.errors import (
 )
 
 if TYPE_CHECKING:
-    from fedpca.estimator import PCA
-    from fedpca.graphs.detection import communities
-    from fedpca.graphs.result import Communities
-    from fedpca.inspection import read
-    from fedpca.results.model import Model, load
-    from fedpca.results.result import Result
-    from fedpca.results.simulation import Simulation
-    from fedpca.simulation import simulate
-    from fedpca.site.site import Site
+    from fedpca.api.communities import communities
+    from fedpca.api.estimator import PCA
+    from fedpca.api.inspection import read
+    from fedpca.api.results import Communities, Result, Simulation
+    from fedpca.api.simulation import simulate
+    from fedpca.api.site import Site
+    from fedpca.model.model import Model, load
 
 __all__ = [
     "PCA",
@@ -44,16 +42,13 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Communities": "graphs.result",
-    "Model": "results.model",
-    "PCA": "estimator",
-    "Result": "results.result",
-    "Simulation": "results.simulation",
-    "Site": "site.site",
-    "communities": "graphs.detection",
-    "load": "results.model",
-    "read": "inspection",
-    "simulate": "simulation",
+    **dict.fromkeys(("Communities", "Result", "Simulation"), "api.results"),
+    **dict.fromkeys(("Model", "load"), "model.model"),
+    "PCA": "api.estimator",
+    "Site": "api.site",
+    "communities": "api.communities",
+    "read": "api.inspection",
+    "simulate": "api.simulation",
 }
 
 

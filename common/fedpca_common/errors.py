@@ -1,5 +1,7 @@
 """The one error hierarchy. Each error has a cause, a next step and an exit status."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 
@@ -59,3 +61,15 @@ def some_of(names: list[str], most: int = 5) -> str:
     """Quote the first few names for a message, and count the rest."""
     shown = ", ".join(repr(name[:60]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+@contextmanager
+def needs_extra(extra: str, what: str) -> Iterator[None]:
+    """Around the import of an optional library."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{what} needs the library {error.name}, which is not installed.",
+            f'Run `pip install ".[{extra}]"` in the folder of fedpca.',
+        ) from error

@@ -1,1 +1,1 @@
-"""The coordinator: the round engine, the study algorithms and the admin commands."""
+"""The coordinator: the round engine, its part in each step, and the admin commands."""

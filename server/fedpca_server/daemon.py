@@ -15,12 +15,17 @@ import grpc
 
 from fedpca_common.errors import InputError
 from fedpca_common.limits import DEFAULT_KEEP_DAYS, MAX_CALLS_PER_SITE
-from fedpca_common.parcel import CHUNK_BYTES
-from fedpca_server import tls
-from fedpca_server.engine import Engine
-from fedpca_server.services.catalog import add_services
+from fedpca_common.transport.parcel import CHUNK_BYTES
+from fedpca_proto.v1.communities_pb2_grpc import add_CommunityServiceServicer_to_server
+from fedpca_proto.v1.enrollment_pb2_grpc import add_EnrollmentServiceServicer_to_server
+from fedpca_proto.v1.study_pb2_grpc import add_StudyServiceServicer_to_server
+from fedpca_server.engine.engine import Engine
+from fedpca_server.services import tls
+from fedpca_server.services.communities import CommunityService
 from fedpca_server.services.decoding import Decoding
+from fedpca_server.services.enrollment import EnrollmentService
 from fedpca_server.services.gate import Gate
+from fedpca_server.services.studies import StudyService
 from fedpca_server.state import State
 
 _log = logging.getLogger(__name__)
@@ -102,9 +107,11 @@ async def serving(
         state.database.sweep()
         engine, gate = engine or Engine(state.store), Gate(state.registry)
         server = grpc.aio.server(interceptors=[Decoding()], options=_OPTIONS)
-        add_services(server, state, engine, gate)
+        add_EnrollmentServiceServicer_to_server(EnrollmentService(state, gate), server)
+        add_CommunityServiceServicer_to_server(CommunityService(gate), server)
+        add_StudyServiceServicer_to_server(StudyService(engine, state.registry, gate), server)
         if upkeep and upkeep.metrics:
-            from fedpca_server.metrics import exporting
+            from fedpca_server.services.metrics import exporting
 
             stack.enter_context(exporting(upkeep.metrics, state, engine, gate))
         if upkeep:

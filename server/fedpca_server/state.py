@@ -8,17 +8,21 @@ from typing import Self
 
 from cryptography import x509
 
-from fedpca_common import certificates
-from fedpca_common.certificates import PrivateKey
-from fedpca_common.credentials import Credentials
-from fedpca_common.database import Database
+from fedpca_common.crypto import certificates
+from fedpca_common.crypto.certificates import PrivateKey
+from fedpca_common.crypto.credentials import Credentials
 from fedpca_common.errors import InputError, StudyFailedError
-from fedpca_common.files import read_document, write_document
-from fedpca_common.plan import check_name, check_range
-from fedpca_common.wire import join_address
-from fedpca_server import registry, store
-from fedpca_server.authority import Authority
+from fedpca_common.options import check_range
+from fedpca_common.protocol.plan import check_name
+from fedpca_common.storage.database import Database
+from fedpca_common.storage.files import read_document, write_document
+from fedpca_common.transport.wire import join_address
+from fedpca_server.engine import store
+from fedpca_server.engine.migrations import MIGRATIONS
+from fedpca_server.identity import registry
+from fedpca_server.identity.authority import Authority
 
+#: That of the settings. The database has a format of its own.
 FORMAT = 1
 
 SETTINGS_FILE = "coordinator.json"
@@ -91,9 +95,9 @@ class State:
         self.folder = folder
         self.settings = Settings.load(folder)
         schema = registry.SCHEMA + store.SCHEMA
-        self.database = Database(folder / "coordinator.db", schema, FORMAT, durable=durable)
+        self.database = Database(folder / "coordinator.db", schema, MIGRATIONS, durable=durable)
         self.registry = registry.Registry(self.database)
-        self.store = store.Store(self.database)
+        self.store = store.StudyStore(self.database)
 
     def __enter__(self) -> Self:
         return self

@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import fedpca
 from support.oracles import spiked
@@ -97,3 +98,22 @@ def test_booleans_with_a_missing_cell_are_a_feature():
 def test_a_missing_model_is_an_input_error(tmp_path):
     with pytest.raises(fedpca.InputError, match="missing"):
         fedpca.load(tmp_path)
+
+
+# Each wants scikit-learn's own wording or class of error, as the API's page says.
+OTHER_ERRORS = {
+    *("check_n_features_in_after_fitting", "check_complex_data", "check_dtype_object"),
+    *("check_estimators_empty_data_messages", "check_fit2d_1sample", "check_fit2d_predict1d"),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_passes_scikit_learns_checks():
+    results = check_estimator(fedpca.PCA(), on_fail=None)
+    failed = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    assert len(results) > 40
+    assert failed.keys() <= OTHER_ERRORS
+    for error in failed.values():
+        while error and not isinstance(error, fedpca.InputError):
+            error = error.__cause__ or error.__context__
+        assert error, "the bad input was not refused"

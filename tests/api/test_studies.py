@@ -1,6 +1,4 @@
 import asyncio
-from dataclasses import fields
-from typing import get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -9,28 +7,11 @@ import pytest
 from scipy import sparse
 
 import fedpca
-from fedpca import keywords
-from fedpca.protocol.limits import SiteLimits
-from fedpca.sources import ReadOptions
-from fedpca_common.plan import StudyOptions
 from support.oracles import sin_theta, spiked, svd_pca
 
 PARTS = [part + 100 for part in spiked(np.random.default_rng(0), [40, 50, 60], 4)]
 FRAMES = [pd.DataFrame(part, columns=list("abcd")) for part in PARTS]
 TRUTH = svd_pca(np.vstack(PARTS), 2)[0]
-
-
-@pytest.mark.parametrize(
-    ("typed", "options"),
-    [
-        (keywords.StudyKeywords, StudyOptions),
-        (keywords.ReadKeywords, ReadOptions),
-        (keywords.LimitKeywords, SiteLimits),
-    ],
-)
-def test_the_typed_keywords_are_the_options(typed, options):
-    hints = get_type_hints(options)
-    assert get_type_hints(typed) == {field.name: hints[field.name] for field in fields(options)}
 
 
 def test_every_public_name_is_there_and_documented():

@@ -10,7 +10,7 @@ import pytest
 from sklearn.decomposition import PCA
 
 import fedpca
-from fedpca.results import files
+from fedpca.output import files
 from support.cluster import run
 from support.oracles import spiked
 
@@ -123,7 +123,7 @@ def test_the_demo_shows_where_one_shot_holds_and_where_the_default_is_needed(tmp
     assert min(north["PC2"].mean(), east["PC1"].mean()) > 1, "the plot is the right way up"
 
 
-@pytest.mark.parametrize("module", ["fedpca.cli.app", "fedpca_server.cli"])
+@pytest.mark.parametrize("module", ["fedpca.cli.app", "fedpca_server.admin.cli"])
 def test_help_imports_no_numeric_library(module):
     script = (
         f"import sys, {module} as cli; cli.app(['--help'], standalone_mode=False); "

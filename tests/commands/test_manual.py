@@ -13,7 +13,7 @@ import pytest
 
 import fedpca
 from fedpca.cli.app import app
-from fedpca_server.cli import app as coordinator
+from fedpca_server.admin.cli import app as coordinator
 from support.cluster import free_port, program
 from support.oracles import sin_theta, spiked, svd_pca
 

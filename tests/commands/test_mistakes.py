@@ -57,5 +57,5 @@ def test_consent_names_the_vote_the_key_and_what_peers_get(cluster):
     shown = []
     with pytest.raises(RefusedError, match="not accepted"):
         cluster.sites["a"].join("study", PARTS[0], consent=shown.append)
-    for item in ("objects to using its basis", "public key", "rare values", "means and variances"):
+    for item in ("objects to using its basis", "public key", "rare values", "mean and variance"):
         assert item in shown[0]

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from fedpca import InputError, Site, UnreachableError
 from fedpca.cli.app import app as site_app
-from fedpca_server.cli import app as coordinator_app
+from fedpca_server.admin.cli import app as coordinator_app
 from support.cluster import Cluster, free_port, program
 from support.interrupting import eventually
 from support.oracles import spiked

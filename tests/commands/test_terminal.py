@@ -16,10 +16,10 @@ import typer
 
 from fedpca.cli.app import app
 from fedpca.cli.terminal import TerminalProgress
-from fedpca.site.patience import patiently
+from fedpca.site.retry import retry_until
 from fedpca_common.errors import UnreachableError
-from fedpca_common.plan import Plan, StudyOptions
-from fedpca_common.status import Status
+from fedpca_common.protocol.plan import Plan, StudyOptions
+from fedpca_common.protocol.status import Status
 from support.cluster import program, run
 from support.oracles import spiked
 
@@ -94,7 +94,7 @@ def test_the_wait_is_shown_again_after_an_outage(capsys):
         progress.waiting(Status(plan, "open", 1, "features", ("c",)))
 
     progress.waiting(Status(plan, "open", 1, "features", ("c",)))
-    patiently(attempt, plan.deadline, progress)
+    retry_until(attempt, plan.deadline, progress)
     before, outage, between, after = capsys.readouterr().err.splitlines()
     assert outage.startswith("It is down. Trying again")
     assert (between, after) == ("Reconnecting", before)

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from scipy import io, sparse
 
 from fedpca import InputError
-from fedpca.graphs.detection import communities
-from fedpca.graphs.listing import Listing, merge, renumber
-from fedpca.graphs.options import GraphOptions
-from fedpca.graphs.readers import read_graph
+from fedpca.api.communities import communities
+from fedpca.readers.graphs.listing import Listing, merge, renumber
+from fedpca.readers.graphs.options import GraphOptions
+from fedpca.readers.graphs.readers import read_graph
 
 
 def edges_of(source, **options):
@@ -180,7 +180,7 @@ def test_merging_agrees_with_networkx(edges):
         ("g.csv", "0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "adjacency matrix"),
         ("g.txt", b"\xff\xfe1\x00 \x002\x00", "UTF-8"),
         ("g.txt.gz", gzip.compress(b"1 2\n" * 99, mtime=0)[:-9], "gzip"),
-        ("g.gml", "graph [\nnode [ id 1 ]\nedge [ source 1 target 2 ] ]", "line 3"),
+        ("g.gml", "graph [\nnode [ id 1 ]\nedge [ source 1 target 2 ] ]", "undefined target 2"),
         ("g.gexf", "<gexf>", "does not read"),
         ("g.txt", "a likes b\nb likes c\nc hates a\n", "kind of link"),
         ("g.sif", "a pp b c\nb pp c d\n", "one other node"),

@@ -1,9 +1,11 @@
+import random
+
 import igraph
 import numpy as np
 import pytest
 from sklearn.metrics import adjusted_mutual_info_score as ami
 
-from fedpca.graphs.detection import communities
+from fedpca.api.communities import communities
 from support.graphs import errors
 from support.oracles import shared
 
@@ -24,9 +26,12 @@ def test_political_blogs(k):
 
 def test_football():
     path = shared("graphs/football/football.gml")
-    truth = igraph.Graph.Read_GML(str(path)).vs["value"]
-    # Short of 0.90: Infomap and Leiden get the same 0.8992, as some teams play outside their label.
-    assert ami(truth, communities(path, 12).labels) >= 0.899
+    graph = igraph.Graph.Read_GML(str(path))
+    truth = graph.vs["value"]
+    # Some teams play outside their label, so the mark is what Infomap makes of the same graph.
+    random.seed(0)
+    infomap = graph.simplify().community_infomap().membership
+    assert ami(truth, communities(path, 12).labels) >= ami(truth, infomap) - 1e-9
     assert ami(truth, communities(path).labels) >= 0.85
 
 

@@ -12,18 +12,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedpca import FedPCAError, InputError, RefusedError, UnreachableError
-from fedpca.graphs.detection import communities, detect
+from fedpca.api.communities import communities, detect
 from fedpca.site.connection import METADATA, Connection
-from fedpca_common import certificates
-from fedpca_common.communities import MAX_EDGES, CommunityOptions
-from fedpca_common.credentials import Credentials
-from fedpca_common.graph import Graph, Partition
-from fedpca_common.parcel import Header, Parcel, Spec
+from fedpca_common.communities.graph import Graph, Partition
+from fedpca_common.communities.options import MAX_EDGES, CommunityOptions
+from fedpca_common.crypto import certificates
+from fedpca_common.crypto.credentials import Credentials
+from fedpca_common.transport.parcel import Parcel, ParcelHeader, Spec
 from fedpca_proto.v1 import communities_pb2 as pb
 from fedpca_proto.v1.communities_pb2_grpc import CommunityServiceStub
-from fedpca_server import transfers
 from fedpca_server.communities import methods
 from fedpca_server.services import communities as service
+from fedpca_server.services import transfers
 from support.cluster import Cluster, run
 from support.graphs import block_model, planted, upload
 from support.oracles import spiked
@@ -105,7 +105,7 @@ def test_limits_are_checked_from_the_header(connection):
     for n, m, k, message in [(8, MAX_EDGES + 2, 2, "edges"), (10**7, 10**7, 99, "times")]:
         layout = {"counts": Spec("u1", (n, 4)), "later": Spec("u1", (m, 4))}
         with pytest.raises(InputError, match=f"{message}.* past the limit"):
-            send(connection, opening(Header(layout, 4 * (n + m), bytes(32)), k=k))
+            send(connection, opening(ParcelHeader(layout, 4 * (n + m), bytes(32)), k=k))
 
 
 @pytest.fixture
@@ -190,7 +190,9 @@ SPECS = st.builds(
     Spec, st.sampled_from(["u1", "f4", "i8"]), st.lists(st.integers(0, 5), max_size=3).map(tuple)
 )
 HEADERS = st.dictionaries(st.sampled_from(["counts", "later", "weights", "x"]), SPECS).map(
-    lambda layout: Header(layout, sum(-(-s.nbytes // 8) * 8 for s in layout.values()), bytes(32))
+    lambda layout: ParcelHeader(
+        layout, sum(-(-s.nbytes // 8) * 8 for s in layout.values()), bytes(32)
+    )
 )
 MESSAGES = st.one_of(
     st.just(pb.DetectRequest()),

@@ -8,7 +8,18 @@ import pytest
 from support.oracles import ROOT
 
 READABLE = ["features", "basis"]
-MASKED = ["rows", "counts", "totals", "vote", "sketch", "order", "check", "scatter", "product"]
+MASKED = [
+    "rows",
+    "counts",
+    "totals",
+    "vote",
+    "sketch",
+    "order",
+    "check",
+    "scatter",
+    "product",
+    "linkage",
+]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="the script forks its parties")

@@ -18,9 +18,10 @@ from hypothesis import strategies as st
 import fedpca
 from fedpca import InputError, Site
 from fedpca.site.connection import METADATA, Connection
-from fedpca_common import certificates, wire
-from fedpca_common.credentials import Credentials
-from fedpca_common.parcel import Parcel
+from fedpca_common.crypto import certificates
+from fedpca_common.crypto.credentials import Credentials
+from fedpca_common.transport import wire
+from fedpca_common.transport.parcel import Parcel
 from fedpca_proto.v1 import enrollment_pb2, study_pb2
 from fedpca_server.state import State
 from support.cluster import Cluster
@@ -111,7 +112,7 @@ def test_every_call_refuses_nonsense(target, method, caplog):
 
     with Connection(caller) as connection:
         assert call(connection, method, [b"\xff\xff"]) == "INVALID_ARGUMENT"
-        assert call(connection, method, [b""], ((wire.PROTOCOL_KEY, "2"),)) == "PERMISSION_DENIED"
+        assert call(connection, method, [b""], ((wire.PROTOCOL_KEY, "1"),)) == "PERMISSION_DENIED"
         check()
     assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
 
@@ -190,8 +191,8 @@ def test_a_newer_format_of_anything_stored_is_refused(cluster, tmp_path):
         path = tmp_path / name
         if path.suffix == ".db":
             with closing(sqlite3.connect(path)) as database:
-                database.execute("PRAGMA user_version = 2")
+                database.execute("PRAGMA user_version = 99")
         else:
-            path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
-        with pytest.raises(InputError, match=rf"{path.name} has format 2.*Upgrade"):
+            path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+        with pytest.raises(InputError, match=rf"{path.name} has format 99.*Upgrade"):
             opener()

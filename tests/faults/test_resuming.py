@@ -12,13 +12,13 @@ import numpy as np
 import pytest
 
 from fedpca import InputError, RefusedError, Site, StudyFailedError, UnreachableError
-from fedpca.site import site as site_module
+from fedpca.api import site as site_module
 from fedpca.site.connection import Connection
 from fedpca.site.journal import Journal
-from fedpca_common.database import Database
-from fedpca_common.parcel import Parcel
-from fedpca_server import engine
-from fedpca_server.backup import back_up, restore
+from fedpca_common.storage.database import Database
+from fedpca_common.transport.parcel import Parcel
+from fedpca_server.admin.backup import back_up, restore
+from fedpca_server.engine import engine
 from fedpca_server.state import State
 from support.interrupting import Interrupted, Notes, StopAt, eventually
 from support.oracles import sin_theta, spiked, svd_pca
@@ -104,7 +104,7 @@ def test_a_copy_of_a_site_that_loses_the_race_leaves_the_study_alone(cluster, mo
 
 
 def test_a_site_whose_answer_is_refused_withdraws(cluster, monkeypatch):
-    monkeypatch.setattr("fedpca_server.uploads.MAX_LISTING_BYTES", 100)
+    monkeypatch.setattr("fedpca_server.services.uploads.MAX_LISTING_BYTES", 100)
     cluster.create(k=2)
     with pytest.raises(InputError, match="past the limit"):
         cluster.sites["a"].join("study", PARTS[0], consent=True)
@@ -304,7 +304,7 @@ def test_a_full_database_fails_the_write_and_keeps_the_rest(tmp_path):
             for name, parcel in parcels.items():
                 database.keep("owner", name, stack.enter_context(database.drafted(parcel)))
 
-    with closing(Database(tmp_path / "x.db", "", 1)) as database:
+    with closing(Database(tmp_path / "x.db", "")) as database:
         with ExitStack() as stack:
             keep(first=small)
         database.query("PRAGMA max_page_count = 1")

@@ -4,13 +4,14 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from filesets import generate
 
-from fedpca.genotypes.calls import Calls
-from fedpca.genotypes.packed import PackedGenotypes
+from fedpca.matrices.calls import Calls
+from fedpca.matrices.packed import PackedGenotypes
 
 
 def check_products(n, d, width, dtype, memory, subset):
@@ -64,7 +65,7 @@ def test_the_band_stops_at_the_end_of_a_chromosome(memory):
 
 def test_kernels_are_right_on_a_processor_without_wide_vectors(tmp_path):
     script = "import test_packed as t; t.check_products(70, 37, 16, t.np.float32, 2**30, False)"
-    paths = [os.path.dirname(__file__), *sys.path]  # noqa: PTH120
+    paths = [str(Path(__file__).parent), *sys.path]
     plain = {"NUMBA_CPU_NAME": "generic", "PYTHONPATH": os.pathsep.join(paths)}
     subprocess.run([sys.executable, "-c", script], env=os.environ | plain, check=True)
 

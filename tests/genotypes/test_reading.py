@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from filesets import CHROM, POS, convert, generate, plink2
 
-from fedpca.genotypes.diagnostics import matching_notes
-from fedpca.sources import ReadOptions, open_dataset
+from fedpca.readers.sources import ReadOptions, open_dataset
+from fedpca.steps.scores.diagnostics import matching_notes
 from fedpca_common.errors import InputError
 
 SMALL = generate(n=14, d=300)
@@ -66,7 +66,7 @@ def test_a_vcf_with_phase_half_calls_and_several_alleles(tmp_path):
     (tmp_path / "a.vcf").write_text(VCF)
     cohort = read(tmp_path / "a.vcf")
     assert cohort.variants["reason"].to_list() == [None, "multi_allelic", None, None, None]
-    counts = cohort._matrix(cohort._offered()).counts
+    counts = cohort.matrix(cohort.offered()).counts
     assert counts.tolist() == [[0, 1, 1], [1, 1, 0], [2, 0, 0], [0, 0, 0]]
     plink2("--vcf", tmp_path / "a.vcf", "--vcf-half-call", "m", "--out", tmp_path / "a")
     assert read(tmp_path / "a.pgen").digest() == cohort.digest()

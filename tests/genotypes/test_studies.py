@@ -18,9 +18,10 @@ from filesets import (
     write_sites,
 )
 
-from fedpca_common import genetics, rounds
+from fedpca.steps.consent import Consent
 from fedpca_common.errors import InputError, ProtocolError
-from fedpca_common.parcel import Parcel
+from fedpca_common.steps import pruning
+from fedpca_common.transport.parcel import Parcel
 from support.memory import MemoryStudy
 from support.oracles import sin_theta
 
@@ -197,15 +198,15 @@ def with_linked_block():
 
 
 def test_pruning_equals_pruning_the_pooled_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(genetics, "_BAND_ENTRIES", 31 * 110)
+    monkeypatch.setattr(pruning, "_BAND_ENTRIES", 31 * 110)
     pooled = with_linked_block()
     a, b, c = pooled.thirds()
     study = MemoryStudy(
         write_sites(tmp_path, [a, disguised(b), c]), k=3, prune=True, prune_window=31
     )
     results = study.run()
-    assert study.kinds.count(rounds.LINKAGE) == 6
-    assert "pooled LD" in study.datasets["s000"].disclosures(study.plan)[-1]
+    assert study.kinds.count("linkage") == 6
+    assert "pooled LD" in Consent.of(study.plan, study.datasets["s000"]).text("s000")
 
     linked = np.corrcoef(standardize(pooled.calls).T) ** 2 > 0.2
     frequency, dropped = np.minimum(means(pooled.calls), 2 - means(pooled.calls)).round(12), set()
@@ -237,7 +238,7 @@ def test_a_variant_that_singles_someone_out_is_never_totalled(tmp_path, center):
     study = MemoryStudy(write_sites(tmp_path, pooled.thirds()), k=3, maf=0, center=center)
     rare = 4 if center == "site" else 3
     assert study.run()[0].summary["dropped"] == {"rare": rare}
-    asked, answers = study.log[study.kinds.index(rounds.TOTALS)]
+    asked, answers = study.log[study.kinds.index("totals")]
     assert asked.masked
     assert answers["s000"]["alleles"].shape == (600 - rare,)
 
@@ -245,11 +246,11 @@ def test_a_variant_that_singles_someone_out_is_never_totalled(tmp_path, center):
 @pytest.mark.parametrize(
     ("prune", "kind", "changed_kind", "arrays", "cause"),
     [
-        (False, rounds.PRODUCT, rounds.LINKAGE, {}, "plan does not allow"),
-        (True, rounds.PRODUCT, rounds.LINKAGE, {}, "plan does not allow"),
-        (True, rounds.COUNTS, None, {"enough": np.array(1)}, "below this site's"),
-        (True, rounds.LINKAGE, None, {"scaling/columns": np.arange(599)}, "brings back"),
-        (True, rounds.LINKAGE, None, {"scaling/squares": np.ones(599)}, "less variance"),
+        (False, "product", "linkage", {}, "plan does not allow"),
+        (True, "product", "linkage", {}, "plan does not allow"),
+        (True, "counts", None, {"enough": np.array(1)}, "below this site's"),
+        (True, "linkage", None, {"scaling/columns": np.arange(599)}, "brings back"),
+        (True, "linkage", None, {"scaling/squares": np.ones(599)}, "less variance"),
     ],
 )
 def test_a_site_refuses_what_is_off_the_plan(tmp_path, prune, kind, changed_kind, arrays, cause):

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -37,3 +40,15 @@ def test_float32_near_the_origin_is_centred_in_float32(order):
     mean, block = rows.mean(axis=0, dtype=np.float64), np.eye(300, 16, dtype=np.float32)
     found = CompiledMatrix(rows).scatter_times(block, mean)
     np.testing.assert_allclose(found, (rows - mean).T @ (rows - mean)[:, :16], atol=1e-5)
+
+
+def test_a_kernel_is_compiled_again_when_what_it_inlines_changes(tmp_path):
+    head = "from fedpca_common.simd.kernels import kernel\n"
+    (tmp_path / "outer.py").write_text(
+        head + "from inner import step\n@kernel\ndef twice(x): return step(step(x))"
+    )
+    for size in (1, 20):
+        (tmp_path / "inner.py").write_text(head + f"@kernel\ndef step(x): return x + {size}")
+        script = [sys.executable, "-B", "-c", "import outer; print(outer.twice(0))"]
+        assert int(subprocess.check_output(script, cwd=tmp_path)) == 2 * size
+    assert list(tmp_path.rglob("outer.*.nbi"))

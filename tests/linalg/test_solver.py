@@ -7,7 +7,7 @@ from fedpca.matrices import dense
 from fedpca.matrices.dense import DenseMatrix
 from fedpca.matrices.standardized import Standardized
 from fedpca_common.linalg.eigensolver import Lanczos, orthonormalize
-from support.oracles import sin_theta, spiked, svd_pca
+from support.oracles import allowed_angle, sin_theta, spiked, svd_pca
 
 
 def centred(rows):
@@ -35,7 +35,7 @@ def test_solver_equals_full_svd(shape, dtype, order):
     pairs = centred(rows).principal_axes(5)
     axes, variances = svd_pca(rows, 5)
     assert pairs.converged
-    assert sin_theta(pairs.vectors, axes) < 2e-4
+    assert sin_theta(pairs.vectors, axes) < allowed_angle(rows, 5)
     np.testing.assert_allclose(pairs.values / (len(rows) - 1), variances, rtol=1e-4)
     np.testing.assert_allclose(pairs.vectors.T @ pairs.vectors, np.eye(5), atol=1e-12)
 
@@ -99,7 +99,9 @@ def test_a_steep_spectrum_keeps_its_small_components(shape, dtype):
 def test_a_large_offset_is_harmless(shape, dtype, offset):
     (rows,) = spiked(np.random.default_rng(5), shape[:1], shape[1])
     rows = (rows + offset).astype(dtype)
-    assert sin_theta(centred(rows).principal_axes(3).vectors, svd_pca(rows, 3)[0]) < 2e-4
+    assert sin_theta(centred(rows).principal_axes(3).vectors, svd_pca(rows, 3)[0]) < allowed_angle(
+        rows, 3
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES.values(), ids=SHAPES)
@@ -108,7 +110,9 @@ def test_missing_cells_take_the_mean(shape):
     (rows,) = spiked(rng, shape[:1], shape[1])
     rows[rng.random(shape) < 0.1] = np.nan
     filled = np.where(np.isnan(rows), np.nanmean(rows, axis=0), rows)
-    assert sin_theta(centred(rows).principal_axes(3).vectors, svd_pca(filled, 3)[0]) < 2e-4
+    assert sin_theta(
+        centred(rows).principal_axes(3).vectors, svd_pca(filled, 3)[0]
+    ) < allowed_angle(filled, 3)
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])

@@ -11,10 +11,10 @@ from cryptography import x509
 
 from fedpca import InputError, RefusedError, Site
 from fedpca.site.connection import METADATA
-from fedpca_common import certificates
-from fedpca_common.wire import split_address
+from fedpca_common.crypto import certificates
+from fedpca_common.transport.wire import split_address
 from fedpca_proto.v1 import enrollment_pb2, enrollment_pb2_grpc
-from fedpca_server import tls
+from fedpca_server.services import tls
 from support.oracles import spiked
 
 PARTS = spiked(np.random.default_rng(0), [40] * 3, 8)

@@ -18,8 +18,8 @@ from fedpca import InputError, Site
 from fedpca.site import connection, doctor
 from fedpca.site.connection import Connection
 from fedpca.site.route import proxy_for
-from fedpca_common import certificates
-from fedpca_common.credentials import Credentials
+from fedpca_common.crypto import certificates
+from fedpca_common.crypto.credentials import Credentials
 from support.cluster import Cluster, free_port
 from support.memory import credentials
 

@@ -8,8 +8,8 @@ import pytest
 from fedpca import InputError, RefusedError, Site, UnreachableError
 from fedpca.site import connection
 from fedpca.site.connection import Connection
-from fedpca_common import certificates
-from fedpca_common.credentials import Credentials
+from fedpca_common.crypto import certificates
+from fedpca_common.crypto.credentials import Credentials
 from fedpca_proto.v1 import study_pb2, study_pb2_grpc
 from support.memory import credentials
 

@@ -9,18 +9,17 @@ import numpy as np
 import pytest
 
 from fedpca import FedPCAError, RefusedError, StudyFailedError, UnreachableError
-from fedpca.site import connection, patience
+from fedpca.site import connection, retry
 from fedpca.site.connection import METADATA, Connection
 from fedpca_common import limits
 from fedpca_common.errors import BrokenCallError, ProtocolError
-from fedpca_common.parcel import Parcel, Spec
+from fedpca_common.transport.parcel import Parcel, Spec
 from fedpca_proto.v1 import study_pb2 as pb
 from fedpca_proto.v1.study_pb2_grpc import StudyServiceStub
-from fedpca_server import transfers
-from fedpca_server.algorithms.asking import Round
-from fedpca_server.logs import JsonFormatter
-from fedpca_server.services import gate
-from fedpca_server.store import Store
+from fedpca_server.admin.logs import JsonFormatter
+from fedpca_server.engine.store import StudyStore
+from fedpca_server.services import gate, transfers
+from fedpca_server.steps.study import Request
 from support.cluster import Cluster
 from support.interrupting import eventually
 
@@ -31,7 +30,7 @@ ANSWER = Parcel.pack({"x": np.zeros(WORDS, np.uint64)})
 def one_round(question_words):
     def algorithm(plan):
         question = {"x": np.zeros(question_words)}
-        yield Round("features", question, True, {"x": Spec("u8", (WORDS,))})
+        yield Request("features", question, True, {"x": Spec("u8", (WORDS,))})
         return {}
 
     return algorithm
@@ -173,7 +172,7 @@ def test_calls_are_limited_for_each_site(large, monkeypatch):
 def test_a_bug_in_a_handler_is_no_outage_and_logs_no_data(cluster, monkeypatch, caplog):
     cluster.create(k=2)
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "keep_answer", lambda *_: {}["patient 17"])
+        patch.setattr(StudyStore, "keep_answer", lambda *_: {}["patient 17"])
         with pytest.raises(StudyFailedError, match="internal error") as failure:
             cluster.sites["a"].join("study", np.eye(20), consent=True)
     line = JsonFormatter().format(caplog.records[-1])
@@ -194,7 +193,7 @@ def test_an_unknown_call_or_status_code_is_not_retried_for_ever(cluster, monkeyp
         with link.calling():
             raise oversized.value
 
-    monkeypatch.setattr(patience, "_LONGEST_PAUSE_SECONDS", 0.1)
+    monkeypatch.setattr(retry, "_LONGEST_PAUSE_SECONDS", 0.1)
     monkeypatch.setattr(Connection, "next_step", broken)
     cluster.create(k=2)
     with pytest.raises(BrokenCallError, match="RESOURCE_EXHAUSTED"):

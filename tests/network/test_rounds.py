@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from fedpca import InputError, RefusedError, StudyFailedError
-from fedpca.progress import Progress
 from fedpca.site.connection import Connection
-from fedpca_common.parcel import Parcel
+from fedpca.site.progress import Progress
+from fedpca_common.transport.parcel import Parcel
 from support.interrupting import Interrupted, StopAt
 from support.oracles import projection_average, sin_theta, spiked, svd_pca
 

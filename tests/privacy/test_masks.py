@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from fedpca import StudyFailedError
-from fedpca_common import fixedpoint
 from fedpca_common.arrays import WIDE
-from fedpca_common.parcel import Parcel
-from fedpca_server.algorithms.asking import sum_answers
+from fedpca_common.crypto import fixedpoint
+from fedpca_common.transport.parcel import Parcel
+from fedpca_server.steps.study import sum_answers
 from support.memory import MemoryStudy
 from support.oracles import spiked
 
@@ -64,7 +64,7 @@ def test_every_site_sees_one_fingerprint_and_no_other_study_has_it():
     for _ in range(2):
         federation = MemoryStudy(PARTS, k=3, method="exact")
         federation.run()
-        prints.append({site.fingerprint for site in federation.sites.values()})
+        prints.append({site.keyring.fingerprint for site in federation.sites.values()})
     assert len(prints[0]) == len(prints[1]) == 1
     assert prints[0] != prints[1]
 

@@ -7,12 +7,12 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from fedpca import FedPCAError
-from fedpca.protocol.conversation import Question
 from fedpca.site.connection import Connection
+from fedpca.steps.conversation import Question
 from fedpca_common.arrays import pack_json, unpack_json
 from fedpca_common.errors import ProtocolError
-from fedpca_common.parcel import Parcel
-from fedpca_server.algorithms.study import run_study
+from fedpca_common.transport.parcel import Parcel
+from fedpca_server.steps.runner import run_study
 from support.cluster import Cluster
 from support.oracles import spiked
 

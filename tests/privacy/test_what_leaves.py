@@ -7,7 +7,7 @@ import pytest
 from fedpca import RefusedError
 from fedpca.site import connection
 from fedpca_common.arrays import unpack_json
-from fedpca_common.parcel import Assembly, Header
+from fedpca_common.transport.parcel import Assembly, ParcelHeader
 from fedpca_proto.v1 import study_pb2 as pb
 from support.oracles import sin_theta, spiked, svd_pca
 
@@ -31,15 +31,14 @@ class Wiretap(
     intercept_unary_stream = intercept_unary_unary
 
     def intercept_stream_unary(self, continuation, details, requests):
-        # Chunks are already framed as bytes.
         self.uploads.append(list(requests))
         return continuation(details, iter(self.uploads[-1]))
 
     def parcels(self):
         for first, *chunks in self.uploads:
-            assembly = Assembly(Header.from_proto(first.header.parcel))
+            assembly = Assembly(ParcelHeader.from_proto(first.header.parcel))
             for request in chunks:
-                assembly.add(pb.AnswerRequest.FromString(request).chunk)
+                assembly.add(request.chunk)
             yield assembly.finish()
 
 

@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedpca.graphs.result import Communities
-from fedpca.report.axes import Axis
-from fedpca.report.colors import Coloring
-from fedpca.report.communities import write_report
-from fedpca.report.thinning import MOST_POINTS, rows_to_draw
+from fedpca.model.communities import GraphFit
+from fedpca.output.report.axes import Axis
+from fedpca.output.report.colors import Coloring
+from fedpca.output.report.communities import write_report
+from fedpca.output.report.thinning import MOST_POINTS, rows_to_draw
 from support.memory import study
 from support.oracles import spiked
 
@@ -89,7 +89,7 @@ def test_a_wrong_color_by_costs_only_a_warning(result, tmp_path, caplog, labels)
 
 
 def test_a_report_that_fails_does_not_cost_the_result(result, tmp_path, caplog):
-    replace(result, summary=result.summary | {"agreement": ["?"]}).save(tmp_path / "out")
+    replace(result, facts=replace(result.facts, agreement=["?"])).save(tmp_path / "out")
     assert "The report could not be drawn" in caplog.text
     assert len(pl.read_csv(tmp_path / "out/scores.csv")) == 60
 
@@ -161,7 +161,7 @@ def test_groups_never_look_alike_and_numbers_get_ranges():
 def test_the_adjacency_matrix_is_in_block_order(tmp_path):
     labels = np.arange(20) % 2
     edges = np.argwhere(np.triu(labels[:, None] == labels, 1))
-    graph = Communities(
+    graph = GraphFit(
         nodes=[f"<n{n}>" for n in range(20)],
         labels=labels,
         confidence=np.ones(20),

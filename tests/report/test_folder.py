@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fedpca import InputError
-from fedpca.results.folder import check_destination, staged_folder
+from fedpca.output.folder import check_destination, staged_folder
 
 OLD = {"summary.json": "1", "scores.csv": "1", "sites/a/s.csv": "1", "sites/b/s.csv": "1"}
 NEW = {"summary.json": "2", "sites/c/s.csv": "2", "figures/f.svg": "2", "report.html": "2"}

@@ -34,7 +34,7 @@ def study(tmp_path_factory):
             folder / f"{name}.csv"
         )
     result = fedpca.simulate([folder / f"{name}.csv" for name in "abc"], k=3)
-    result = replace(result, summary=result.summary | {"notes": ["<img src=x> is a note."]})
+    result = replace(result, facts=result.facts.noting("<img src=x> is a note."))
     result.save(folder / "out", color_by="<I>kind</I>")
     return result, folder / "out"
 

@@ -3,8 +3,8 @@ import pytest
 
 from fedpca import InputError
 from fedpca.matrices.dense import DenseMatrix
-from fedpca.tables.contents import Contents
-from fedpca.tables.table import Table
+from fedpca.readers.tables.contents import Contents
+from fedpca.readers.tables.table import Table
 from support.memory import MemoryStudy, study
 from support.oracles import sin_theta, spiked, svd_pca
 

@@ -181,4 +181,6 @@ def test_32_bit_products_meet_the_tolerance_on_the_true_operator():
     rows = np.vstack(parts).astype(np.float64)
     product = (rows - rows.mean(axis=0)).T @ (rows @ found)
     values = np.sum(found * product, axis=0)
-    assert np.linalg.norm(product - found * values, axis=0).max() < 2e-4 * values[-1]
+    # The solver meets --tol on the rounded sums, and their words may add a quarter of that.
+    allowed = federation.plan.tol * (values + values[-1] / 4)
+    assert (np.linalg.norm(product - found * values, axis=0) < allowed).all()

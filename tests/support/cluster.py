@@ -11,10 +11,10 @@ from datetime import timedelta
 from pathlib import Path
 
 from fedpca import Site
-from fedpca.embedded import _event_loop
-from fedpca_common.wire import join_address
+from fedpca.api.embedded import _event_loop
+from fedpca_common.transport.wire import join_address
 from fedpca_server.daemon import Upkeep, serving
-from fedpca_server.engine import Engine
+from fedpca_server.engine.engine import Engine
 from fedpca_server.state import State, initialize
 
 

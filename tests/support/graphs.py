@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import sparse
 
-from fedpca.graphs.listing import merge, renumber
-from fedpca.graphs.options import GraphOptions
-from fedpca.graphs.readers import read_graph
-from fedpca_common.communities import CommunityOptions
+from fedpca.readers.graphs.listing import merge, renumber
+from fedpca.readers.graphs.options import GraphOptions
+from fedpca.readers.graphs.readers import read_graph
+from fedpca_common.communities.options import CommunityOptions
+from fedpca_server.communities.job import Job
 from fedpca_server.communities.methods import detect
-from fedpca_server.communities.workers import Workers
 
 
 def planted(k, inside, across):
@@ -39,7 +39,7 @@ def upload(graph):
 def partition(graph, **options):
     """The service's answer, and the positions of its nodes."""
     sent, positions = upload(graph)
-    return detect(sent, CommunityOptions(**options), Workers()), positions
+    return detect(sent, CommunityOptions(**options), Job()), positions
 
 
 def errors(labels, truth):

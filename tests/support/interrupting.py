@@ -2,7 +2,7 @@
 
 import time
 
-from fedpca.progress import Progress
+from fedpca.site.progress import Progress
 
 
 class Interrupted(Exception):

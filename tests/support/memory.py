@@ -2,18 +2,21 @@
 
 from functools import cache
 
-from fedpca.protocol.conversation import Conversation, Question
-from fedpca.protocol.keyring import Keyring, new_secret
-from fedpca.protocol.limits import SiteLimits
-from fedpca.sources import ReadOptions, open_dataset
-from fedpca_common import certificates
-from fedpca_common.credentials import Credentials
+from fedpca import Result
+from fedpca.readers.sources import ReadOptions, open_dataset
+from fedpca.steps.consent import Consent
+from fedpca.steps.conversation import Conversation, Question, conclude
+from fedpca.steps.keyring import Keyring, new_secret
+from fedpca.steps.limits import SiteLimits
+from fedpca.steps.study import Study
+from fedpca_common.crypto import certificates
+from fedpca_common.crypto.credentials import Credentials
 from fedpca_common.options import split_options
-from fedpca_common.parcel import Parcel
-from fedpca_common.plan import Plan, StudyOptions
-from fedpca_server.algorithms.asking import Reply, sum_answers
-from fedpca_server.algorithms.study import run_study
-from fedpca_server.authority import Authority
+from fedpca_common.protocol.plan import Plan, StudyOptions
+from fedpca_common.transport.parcel import Parcel
+from fedpca_server.identity.authority import Authority
+from fedpca_server.steps.runner import run_study
+from fedpca_server.steps.study import Reply, sum_answers
 
 AUTHORITY = Authority.create()
 
@@ -32,14 +35,14 @@ class MemoryStudy:
         study, reading, self.limits = split_options(options, StudyOptions, ReadOptions, SiteLimits)
         self.datasets = {f"s{i:03}": open_dataset(part, reading) for i, part in enumerate(parts)}
         self.plan = Plan.draft("study", self.datasets, study)
+        self.studies = {s: Study(self.plan, d, self.limits) for s, d in self.datasets.items()}
         self.sites = {
             site: Conversation(
-                self.plan,
-                dataset,
-                self.limits,
+                own,
                 Keyring(self.plan, credentials(site), new_secret(), lambda _: None),
+                Consent.of(self.plan, own.dataset),
             )
-            for site, dataset in self.datasets.items()
+            for site, own in self.studies.items()
         }
         self.log = []
 
@@ -51,10 +54,10 @@ class MemoryStudy:
                 asked = steps.send(reply)
             except StopIteration as done:
                 outcome = Parcel.pack(done.value).arrays()
-                return [d.conclude(self.plan, self.limits, outcome) for d in self.datasets.values()]
+                return [Result(**vars(conclude(own, outcome))) for own in self.studies.values()]
             question = Question(len(self.log) + 1, asked.kind, Parcel.pack(asked.question))
             parcels = {
-                name: site.answer(tamper(name, question)) for name, site in self.sites.items()
+                name: site.answer(tamper(name, question))[1] for name, site in self.sites.items()
             }
             answers = {name: parcel.arrays() for name, parcel in parcels.items()}
             for name, parcel in parcels.items():

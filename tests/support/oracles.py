@@ -1,5 +1,6 @@
 """Independent answers, and the public data."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ SHARED_DATA = ROOT.parent / "shared" / "data"
 def shared(name):
     """A path in the public data, which lies beside the checkout."""
     if not (SHARED_DATA / name).exists():
-        pytest.skip(f"the public data set {name} is not in ../shared/data")
+        absent = pytest.fail if os.environ.get("CI") else pytest.skip
+        absent(f"the public data set {name} is not in ../shared/data")
     return SHARED_DATA / name
 
 
@@ -43,3 +45,9 @@ def spiked(rng, sizes, dim, spikes=(30.0, 20.0, 10.0), noise=1.0):
         + noise * rng.standard_normal((n, dim))
         for n in sizes
     ]
+
+
+def allowed_angle(rows, k, tol=1e-4):
+    """What residuals of tol·θ_j permit, by Davis and Kahan, given the true spectrum."""
+    variances = svd_pca(rows, k + 1)[1]
+    return tol * np.linalg.norm(variances[:k] / (variances[:k] - variances[k]))

@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 
 import fedpca
 from fedpca.matrices import on_dask
-from fedpca.progress import Progress
+from fedpca.site.progress import Progress
 from support.oracles import sin_theta, spiked, svd_pca
 
 PARTS = [np.abs(part) for part in spiked(np.random.default_rng(0), [240, 100, 80], 300)]

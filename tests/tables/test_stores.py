@@ -10,7 +10,7 @@ from fedpca.matrices.sparse import SparseMatrix
 from fedpca.matrices.sparse_compiled import CompiledSparse
 from fedpca.matrices.streamed import StreamedMatrix
 from support.memory import MemoryStudy
-from support.oracles import sin_theta, spiked, svd_pca
+from support.oracles import allowed_angle, sin_theta, spiked, svd_pca
 
 STORES = {
     "sparse": lambda rows: SparseMatrix(as_block(sparse.coo_array(rows))),
@@ -48,14 +48,17 @@ def test_totals_and_products(store, awkward):
 
 
 @pytest.mark.parametrize(("n", "d"), [(900, 400), (300, 1200)])
-def test_sparse_gives_the_dense_answer(n, d):
+def test_sparse_gives_the_dense_answer(n, d, monkeypatch):
+    monkeypatch.setattr("fedpca.matrices.blocks._COMPILED_ENTRIES", 0)
     (rows,) = spiked(np.random.default_rng(0), [n], d)
     rows[rows < 0.5] = 0
     cells = sparse.csr_array(rows)
     table = fedpca.read(cells)
     assert np.shares_memory(table.matrix.array.data, cells.data)
     assert isinstance(table.matrix, CompiledSparse)
-    assert sin_theta(fedpca.PCA(3).fit(table).components_.T, svd_pca(rows, 3)[0]) < 2e-4
+    assert sin_theta(fedpca.PCA(3).fit(table).components_.T, svd_pca(rows, 3)[0]) < allowed_angle(
+        rows, 3
+    )
 
 
 def test_repeated_entries_add_up_and_the_callers_array_stays_as_it_is():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import fedpca
 from fedpca import InputError
-from fedpca.tables.roles import is_id_name
+from fedpca.readers.tables.roles import is_id_name
 
 NUMBERS = np.round(np.random.default_rng(0).normal(50, 20, (30, 3)), 2)
 NUMBERS[4, 1] = NUMBERS[9, 2] = np.nan

@@ -7,9 +7,9 @@ import typer
 
 from fedpca.cli.options import HomeFolder, OutFolder, Overwrite, Yes, with_options
 from fedpca.cli.terminal import TerminalProgress, ask_consent
-from fedpca.graphs.options import GraphOptions
+from fedpca.readers.graphs.options import GraphOptions
 from fedpca.site.home import DEFAULT_HOME
-from fedpca_common.communities import CommunityOptions
+from fedpca_common.communities.options import CommunityOptions
 
 app = typer.Typer()
 
@@ -33,8 +33,8 @@ def communities(
 
     Example: fedpca communities edges.csv -k 2 --out communities
     """
-    from fedpca.graphs import detection
-    from fedpca.results.folder import check_destination
+    from fedpca.api import communities as detection
+    from fedpca.output.folder import check_destination
 
     check_destination(out, overwrite=overwrite)
     result = detection.communities(

@@ -9,13 +9,13 @@ import typer
 
 from fedpca.cli.options import OutFolder, Overwrite, take_options, with_options
 from fedpca.cli.terminal import TerminalProgress, print_report_link, print_summary
-from fedpca.protocol.limits import SiteLimits
-from fedpca.report.account import counted, size_text
-from fedpca.results.options import SaveOptions
-from fedpca.sources import ReadOptions, open_dataset
+from fedpca.output.options import SaveOptions
+from fedpca.output.report.account import counted, size_text
+from fedpca.readers.sources import ReadOptions, open_dataset
+from fedpca.steps.limits import SiteLimits
 from fedpca_common.commands import AsJson, print_table
 from fedpca_common.options import split_options
-from fedpca_common.plan import StudyOptions
+from fedpca_common.protocol.plan import StudyOptions
 
 app = typer.Typer()
 
@@ -31,8 +31,8 @@ def demo(
 
     Example: fedpca demo
     """
-    from fedpca.demo import generate, illustrated, run_trials
-    from fedpca.results.folder import check_destination
+    from fedpca.api.demo import generate, illustrated, run_trials
+    from fedpca.output.folder import check_destination
 
     names = (Path("fedpca-demo" + (f"-{number}" if number > 1 else "")) for number in count(1))
     out = out or next(name for name in names if overwrite or not name.exists())
@@ -63,7 +63,7 @@ def check(data: Annotated[Path, typer.Argument(help="This site's data.")], **opt
 
     Example: fedpca check cohort.csv -k 5
     """
-    from fedpca import inspection
+    from fedpca.api import inspection
 
     reading, limits, study = split_options(options, ReadOptions, SiteLimits, StudyOptions)
     print("\n".join(inspection.check(open_dataset(data, reading), study, limits)))
@@ -81,8 +81,8 @@ def simulate(
 
     Example: fedpca simulate a.csv b.csv c.csv -k 10 --out result
     """
-    from fedpca import simulation
-    from fedpca.results.folder import check_destination
+    from fedpca.api import simulation
+    from fedpca.output.folder import check_destination
 
     saving = take_options(options, SaveOptions)
     check_destination(out, overwrite=saving["overwrite"])
@@ -106,8 +106,8 @@ def project(
 
     Example: fedpca project result/model.npz new.csv --out new-scores.csv
     """
-    from fedpca.results.files import check_scores_destination, write_scores
-    from fedpca.results.model import load
+    from fedpca.model.model import load
+    from fedpca.output.files import check_scores_destination, write_scores
 
     check_scores_destination(out, data, overwrite=overwrite)
     saved = load(model)

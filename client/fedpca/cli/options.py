@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args, get_type_hints
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from fedpca.site.home import DEFAULT_HOME
+from fedpca_common.options import options_of
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
@@ -45,23 +46,20 @@ def with_options(*groups: type) -> Callable[[_Command], _Command]:
         own = inspect.signature(command).parameters.values()
         parameters = [parameter for parameter in own if parameter.kind != parameter.VAR_KEYWORD]
         for group in groups:
-            hints = get_type_hints(group, include_extras=True)
-            for field in fields(group):
-                kind, about = get_args(hints[field.name])
+            for item in options_of(group):
                 # Typer takes a repeated flag only as a list.
-                kind = list[str] if kind == Sequence[str] else kind
-                flags = about.flags or ("--" + field.name.replace("_", "-"),)
+                kind: Any = list[str] if item.type == Sequence[str] else item.type
                 option = typer.Option(
-                    *flags,
-                    help=about.text,
-                    metavar=about.metavar,
-                    rich_help_panel=_heading(group, field.name),
+                    *item.flags,
+                    help=item.help.text,
+                    metavar=item.help.metavar,
+                    rich_help_panel=_heading(group, item.name),
                 )
                 parameters.append(
                     inspect.Parameter(
-                        field.name,
+                        item.name,
                         inspect.Parameter.KEYWORD_ONLY,
-                        default=field.default,
+                        default=item.default,
                         annotation=Annotated[kind, option],
                     )
                 )

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+import fedpca
 from fedpca.cli.options import (
     HomeFolder,
     OutFolder,
@@ -18,13 +19,13 @@ from fedpca.cli.options import (
     with_options,
 )
 from fedpca.cli.terminal import TerminalProgress, ask_consent, ask_fingerprint, print_summary
-from fedpca.protocol.limits import SiteLimits
-from fedpca.results.options import SaveOptions
+from fedpca.output.options import SaveOptions
+from fedpca.readers.sources import ReadOptions
 from fedpca.site.home import DEFAULT_HOME
-from fedpca.sources import ReadOptions
+from fedpca.steps.limits import SiteLimits
 from fedpca_common.commands import AsJson, print_json, print_next, print_table
 from fedpca_common.errors import RefusedError, some_of
-from fedpca_common.plan import DEFAULT_DEADLINE_DAYS, StudyOptions
+from fedpca_common.protocol.plan import DEFAULT_DEADLINE_DAYS, StudyOptions
 
 app = typer.Typer()
 
@@ -41,9 +42,8 @@ def enroll(
 
     Example: fedpca enroll oslo.invite
     """
-    from fedpca.site.site import Site
 
-    site = Site.enroll(invite, home, new_key=new_key)
+    site = fedpca.Site.enroll(invite, home, new_key=new_key)
     print(f"Enrolled as {site.name} with {site.credentials.address}. The invite is spent.")
     if new_key:
         trust = ["trust", site.name, site.credentials.holder.key_id]
@@ -67,10 +67,9 @@ def create(
 
     Example: fedpca create ancestry --sites oslo,lyon,porto -k 10
     """
-    from fedpca.site.site import Site
 
     roster = [name.strip() for name in sites.split(",") if name.strip()]
-    plan = Site(home).create(study, roster, deadline=deadline, **options).plan
+    plan = fedpca.Site(home).create(study, roster, deadline=deadline, **options).plan
     print(f"Created {plan.name} for {', '.join(plan.sites)}.")
     where = "at each site, with its own --home" if home_flag(home) else "at each site"
     print_next(where, "fedpca", "join", plan.name, "DATA", "--out", plan.name, *home_flag(home))
@@ -106,14 +105,13 @@ def join(
 
     Example: fedpca join ancestry cohort.csv --out ancestry
     """
-    from fedpca.results.folder import check_destination
-    from fedpca.site.site import Site
+    from fedpca.output.folder import check_destination
 
     saving = take_options(options, SaveOptions)
     check_destination(out, overwrite=saving["overwrite"])
     # With --json, standard output holds the summary alone.
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        result = Site(home).join(
+        result = fedpca.Site(home).join(
             study,
             data,
             consent=lambda text: ask_consent(text, yes=yes),
@@ -138,10 +136,9 @@ def status(
 
     Example: fedpca status ancestry
     """
-    from fedpca.site.site import Site
-    from fedpca_common.status import print_statuses
+    from fedpca_common.protocol.status import print_statuses
 
-    site = Site(home)
+    site = fedpca.Site(home)
     statuses = [site.status(study)] if study else site.studies()
     if as_json:
         found = [item.as_dict() for item in statuses]
@@ -155,9 +152,8 @@ def cancel(study: StudyName, home: HomeFolder = DEFAULT_HOME) -> None:
 
     Example: fedpca cancel ancestry
     """
-    from fedpca.site.site import Site
 
-    ended = Site(home).cancel(study)
+    ended = fedpca.Site(home).cancel(study)
     if ended.state == "done":
         raise RefusedError(
             f"The study {study} has already finished, so nothing was cancelled.",
@@ -177,9 +173,8 @@ def audit(
 
     Example: fedpca audit ancestry
     """
-    from fedpca.site.site import Site
 
-    site = Site(home)
+    site = fedpca.Site(home)
     entries = site.audit(study)
     # An empty list for a mistyped name must not pass for proof that nothing was sent.
     if not entries and (logged := sorted({entry.study for entry in site.audit()})):
@@ -194,8 +189,10 @@ def audit(
         (
             f"{entry.time:%Y-%m-%d %H:%M:%S}",
             *(entry.study, entry.round, entry.kind, "masked" if entry.masked else "readable"),
-            *(entry.bytes, entry.digest, entry.shape),
+            *(entry.bytes, entry.digest, entry.shape, entry.discloses),
         )
         for entry in entries
     ]
-    print_table(("UTC", "STUDY", "ROUND", "KIND", "SENT", "BYTES", "SHA-256", "SHAPE"), rows)
+    print_table(
+        ("UTC", "STUDY", "ROUND", "KIND", "SENT", "BYTES", "SHA-256", "SHAPE", "WHAT"), rows
+    )

@@ -7,15 +7,15 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fedpca.progress import Progress
-from fedpca.report import account
-from fedpca.report.account import Summary
+from fedpca.output.report import account
+from fedpca.output.report.account import Summary
+from fedpca.site.progress import Progress
 from fedpca_common.commands import print_json
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from fedpca_common.status import Status
+    from fedpca_common.protocol.status import Status
 
 
 class _StatusLine:
@@ -126,7 +126,7 @@ def print_summary(summary: Summary, out: Path, *, as_json: bool = False) -> None
     if ratios := summary["explained_variance_ratio"]:
         shares = ", ".join(f"PC{n} {ratio:.2%}" for n, ratio in enumerate(ratios[:3], 1))
         scope = " within sites" if summary["centering"] != "pooled" else ""
-        if summary["method"] == "one-shot" and "site" in summary:
+        if account.is_average(summary) and "site" in summary:
             scope = " in this site's rows"
         print(f"Variance explained{scope}: {shares}; {sum(ratios):.2%} in all.")
     form = (

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import fedpca
 from fedpca.cli.options import HomeFolder
 from fedpca.site.home import DEFAULT_HOME
 from fedpca_common.commands import AsJson, print_json, print_next, print_table
@@ -27,12 +28,13 @@ def doctor(
     Example: fedpca doctor
     """
     from fedpca.site.doctor import diagnose
-    from fedpca.site.site import Site
-    from fedpca_common.certificates import INVITE
-    from fedpca_common.credentials import Credentials
+    from fedpca_common.crypto.certificates import INVITE
+    from fedpca_common.crypto.credentials import Credentials
 
     findings = []
-    for finding in diagnose(Credentials.load(invite, INVITE) if invite else Site(home).credentials):
+    for finding in diagnose(
+        Credentials.load(invite, INVITE) if invite else fedpca.Site(home).credentials
+    ):
         findings.append(finding)
         if not as_json:
             verdict = "FAILED" if finding.status else f"ok: {finding.detail}"
@@ -49,9 +51,8 @@ def peers(as_json: AsJson = False, home: HomeFolder = DEFAULT_HOME) -> None:
 
     Example: fedpca peers
     """
-    from fedpca.site.site import Site
 
-    site = Site(home)
+    site = fedpca.Site(home)
     own = site.credentials.holder.key_id
     if as_json:
         return print_json({"site": site.name, "key": own, "peers": site.peers()})
@@ -69,7 +70,6 @@ def trust(
 
     Example: fedpca trust lyon 5f2c...e1
     """
-    from fedpca.site.site import Site
 
-    Site(home).trust(site, key)
+    fedpca.Site(home).trust(site, key)
     print(f"This site now trusts that key for {site}, and no other.")

@@ -4,13 +4,16 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fedpca.matrices.dense import DenseMatrix, dense_matrix
-from fedpca.matrices.sparse import Sparse, SparseMatrix, sparse_matrix
+from fedpca.matrices.dense import DenseMatrix
+from fedpca.matrices.sparse import Sparse, SparseMatrix
 from fedpca_common.arrays import Array
+from fedpca_common.linalg.eigensolver import is_narrow
 
 Block: TypeAlias = "Array | Sparse"
 
 _MOST_BLOCK_BYTES = 2**28
+_COMPILED_CELLS = 30_000_000
+_COMPILED_ENTRIES = 2_000_000
 
 
 def block_bytes(memory: int) -> int:
@@ -40,3 +43,31 @@ def block_matrix(block: Block, blocks: int = 1) -> DenseMatrix | SparseMatrix:
     if isinstance(block, np.ndarray):
         return dense_matrix(block, blocks)
     return sparse_matrix(block, blocks)
+
+
+def _repays_kernels(size: int, least: int, blocks: int) -> bool:
+    """Whether this many blocks of a size reach `least`, which repays the loading of kernels."""
+    return size >= least // 32 and size * blocks >= least
+
+
+def dense_matrix(array: Array, blocks: int = 1) -> DenseMatrix:
+    """`array` is one of `blocks` like it."""
+    if (
+        _repays_kernels(array.size, _COMPILED_CELLS, blocks)
+        and not is_narrow(min(array.shape), 1)
+        and array.dtype in (np.float32, np.float64)
+        and array.flags.forc
+    ):
+        from fedpca.matrices.compiled import CompiledMatrix
+
+        return CompiledMatrix(array)
+    return DenseMatrix(array)
+
+
+def sparse_matrix(array: Sparse, blocks: int = 1) -> SparseMatrix:
+    """`array` is one of `blocks` like it."""
+    if _repays_kernels(array.nnz, _COMPILED_ENTRIES, blocks):
+        from fedpca.matrices.sparse_compiled import CompiledSparse
+
+        return CompiledSparse(array)
+    return SparseMatrix(array)

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from fedpca.matrices import dense_kernels
 from fedpca.matrices.dense import DenseMatrix
 from fedpca_common.arrays import Array
-from fedpca_common.kernels import LANES, aligned_zeros, from_strips, frozen, to_strips
+from fedpca_common.simd.kernels import LANES, aligned_zeros, from_strips, frozen, to_strips
 from fedpca_common.threads import map_ranges, slices
 
 # A panel is multiplied twice while it is in the cache.

@@ -5,7 +5,6 @@ result. Missing cells, a large offset or another element type make that unsafe. 
 fit the cache are centred first. Either way, each thread takes its share of the rows.
 """
 
-import sys
 from collections.abc import Callable
 from functools import cached_property, reduce
 
@@ -15,14 +14,12 @@ from numpy.typing import DTypeLike
 
 from fedpca.matrices.matrix import Matrix, Moments
 from fedpca_common.arrays import Array
-from fedpca_common.linalg.eigensolver import is_narrow
 from fedpca_common.threads import map_ranges_with_blas, slices
 
 _TILE_CELLS = 2**17
 _STRIP_COLUMNS = 1024
 # Beyond this size float32 data is totalled in float32, one tile at a time.
 _EXACT_CELLS = 10_000_000
-_COMPILED_CELLS = 30_000_000
 
 # Subtracting the centre afterwards loses about log10(offset²/variance)/2 digits.
 _SAFE_OFFSET = {np.dtype(np.float32): 25.0, np.dtype(np.float64): 1e4}
@@ -223,26 +220,3 @@ class DenseMatrix(Matrix):
             total += tile @ tile.T
 
         return self._map_panels(1, lambda: np.zeros((n, n)), add)
-
-
-def repays_kernels(size: int, least: int, blocks: int) -> bool:
-    """Whether this many blocks of a size reach `least`, which repays the loading of kernels.
-
-    Once they are loaded, a much smaller block gains from them.
-    """
-    loaded = "fedpca_common.kernels" in sys.modules
-    return size >= least // 32 and (loaded or size * blocks >= least)
-
-
-def dense_matrix(array: Array, blocks: int = 1) -> DenseMatrix:
-    """`array` is one of `blocks` like it."""
-    if (
-        repays_kernels(array.size, _COMPILED_CELLS, blocks)
-        and not is_narrow(min(array.shape), 1)
-        and array.dtype in (np.float32, np.float64)
-        and array.flags.forc
-    ):
-        from fedpca.matrices.compiled import CompiledMatrix
-
-        return CompiledMatrix(array)
-    return DenseMatrix(array)

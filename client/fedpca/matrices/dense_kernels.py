@@ -8,7 +8,8 @@ centred into a tile in the first-level cache, and each cell then costs one vecto
 import numpy as np
 
 from fedpca_common.arrays import Array
-from fedpca_common.kernels import add, add_scaled, kernel, load, prefetch, store, zero_like
+from fedpca_common.simd.kernels import kernel
+from fedpca_common.simd.vectors import add, add_scaled, load, prefetch, store, zero_like
 
 _ROWS = 8
 _COLUMNS = 256

@@ -16,16 +16,15 @@ from numpy.typing import DTypeLike
 from fedpca.matrices.blocks import Block, as_block, block_matrix
 from fedpca.matrices.matrix import Moments
 from fedpca.matrices.partitioned import Partitioned, T, Work
-from fedpca.reading import needs_extra
 from fedpca_common.arrays import Array
-from fedpca_common.errors import InputError, StudyFailedError
+from fedpca_common.errors import InputError, StudyFailedError, needs_extra
 from fedpca_common.threads import slices
 
 _FAN_IN = 8
 _CONNECT_SECONDS = 10
 
 
-class Workers:
+class DaskCluster:
     """The cluster at an address or, without one, whatever Dask uses by default."""
 
     def __init__(self, address: str | None) -> None:
@@ -80,7 +79,7 @@ class DaskMatrix(Partitioned):
 
     def __init__(
         self,
-        workers: Workers,
+        workers: DaskCluster,
         blocks: Sequence[Any],
         heights: Sequence[int],
         width: int,
@@ -93,7 +92,7 @@ class DaskMatrix(Partitioned):
         self._moments = workers.hold([workers.task(_measure, b, count) for b in self._blocks])
 
     @classmethod
-    def of_array(cls, workers: Workers, array: Any) -> Self:
+    def of_array(cls, workers: DaskCluster, array: Any) -> Self:
         if np.isnan(array.shape).any():
             array = array.copy().compute_chunk_sizes()
         if array.numblocks[1] > 1:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import xxhash
 
-from fedpca.matrices.dense import repays_kernels
 from fedpca.matrices.matrix import Matrix, Moments
 from fedpca_common.arrays import Array
 
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
 
 Sparse: TypeAlias = "csr_array[Any, tuple[int, int]]"
 
-_COMPILED_ENTRIES = 2_000_000
 # Beyond this centre²/variance, a column without zeros is centred in its stored entries.
 _SAFE_OFFSET = 25.0
 
@@ -108,12 +106,3 @@ class SparseMatrix(Matrix):
         block = block.astype(np.float64, copy=False)
         product: Array = cells.T @ block - np.outer(rest, block.sum(axis=0))
         return product
-
-
-def sparse_matrix(array: Sparse, blocks: int = 1) -> SparseMatrix:
-    """`array` is one of `blocks` like it."""
-    if repays_kernels(array.nnz, _COMPILED_ENTRIES, blocks):
-        from fedpca.matrices.sparse_compiled import CompiledSparse
-
-        return CompiledSparse(array)
-    return SparseMatrix(array)

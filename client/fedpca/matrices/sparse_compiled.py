@@ -10,8 +10,8 @@ from fedpca.matrices import sparse_kernels
 from fedpca.matrices.dense import fits_single
 from fedpca.matrices.sparse import SparseMatrix
 from fedpca_common.arrays import Array
-from fedpca_common.kernels import LANES, aligned_zeros, from_strips, frozen, to_strips
 from fedpca_common.linalg.eigensolver import is_narrow
+from fedpca_common.simd.kernels import LANES, aligned_zeros, from_strips, frozen, to_strips
 from fedpca_common.threads import map_ranges, slices
 
 _T = TypeVar("_T")

@@ -7,7 +7,8 @@ Positions are unsigned, which spares numba its test for negative indices.
 import numpy as np
 
 from fedpca_common.arrays import Array
-from fedpca_common.kernels import accumulate, add, add_scaled, kernel, load, store, zero_like
+from fedpca_common.simd.kernels import kernel
+from fedpca_common.simd.vectors import accumulate, add, add_scaled, load, store, zero_like
 
 
 @kernel

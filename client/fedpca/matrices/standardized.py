@@ -1,6 +1,5 @@
 """A site's rows as a study sees them, and their local PCA."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -74,6 +73,12 @@ class Standardized(Operator):
         scores = self.scores(pairs.vectors.astype(pairs.precision))
         return float((scores**2 @ (1 / pairs.values)).max())
 
+    @property
+    def observed(self) -> Array:
+        """Each feature's filled cells."""
+        observed: Array = self.matrix.moments.count[self._columns]
+        return observed
+
     def total_squares(self) -> float:
         """The trace of ZᵀZ."""
         moments = self.matrix.moments.select(self._columns)
@@ -88,14 +93,11 @@ class Standardized(Operator):
         tol: float = 1e-4,
         max_products: int = 1_000,
         least_gap: float = 0.0,
-        progress: Callable[[int, float], None] | None = None,
     ) -> Eigenpairs:
         """The top k eigenpairs of ZᵀZ, found on the shorter side. The caller checks `converged`."""
         on_rows = self.matrix.rows_at_hand and self.n_rows < self.dim and not is_narrow(self.dim, k)
         operator = _Gram(self, self._center, self._widen(self._weight)) if on_rows else self
-        pairs = solve(
-            operator, k, tol=tol, max_products=max_products, least_gap=least_gap, progress=progress
-        )
+        pairs = solve(operator, k, tol=tol, max_products=max_products, least_gap=least_gap)
         if not on_rows:
             return pairs
         if not pairs.values.size:
@@ -117,3 +119,8 @@ class _Gram(Operator):
 
     def dense(self, dtype: DTypeLike) -> Array:
         return self._matrix.gram(self._center, self._weight, dtype)
+
+
+def unit_weights(squares: Array, n_rows: int) -> Array:
+    """The factors that give each column unit variance, and 0 for a constant one."""
+    return np.sqrt(np.divide(n_rows - 1, squares, out=np.zeros(len(squares)), where=squares > 0))

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import grpc
 
-from fedpca.protocol.conversation import Question
 from fedpca.site.route import proxy_for
-from fedpca_common import certificates, framing, wire
-from fedpca_common.credentials import Credentials
+from fedpca.steps.conversation import Question
+from fedpca_common.crypto import certificates
+from fedpca_common.crypto.credentials import Credentials
 from fedpca_common.errors import (
     BrokenCallError,
     FedPCAError,
@@ -20,9 +20,10 @@ from fedpca_common.errors import (
     RefusedError,
     UnreachableError,
 )
-from fedpca_common.parcel import Assembly, Header, Parcel
-from fedpca_common.plan import Plan
-from fedpca_common.status import Status
+from fedpca_common.protocol.plan import Plan
+from fedpca_common.protocol.status import Status
+from fedpca_common.transport import wire
+from fedpca_common.transport.parcel import Assembly, Parcel, ParcelHeader
 from fedpca_proto.v1 import common_pb2, enrollment_pb2, enrollment_pb2_grpc, study_pb2_grpc
 from fedpca_proto.v1 import study_pb2 as pb
 
@@ -100,15 +101,6 @@ class Connection:
         self.channel = open_channel(credentials)
         self._studies = study_pb2_grpc.StudyServiceStub(self.channel)
         self._enrollment = enrollment_pb2_grpc.EnrollmentServiceStub(self.channel)
-        service = pb.DESCRIPTOR.services_by_name["StudyService"].full_name
-        self._next_step = self.channel.unary_stream(
-            f"/{service}/NextStep",
-            framing.serialize,
-            framing.parser(pb.NextStepResponse.FromString, pb.NextStepResponse.CHUNK_FIELD_NUMBER),
-        )
-        self._answer = self.channel.stream_unary(
-            f"/{service}/Answer", framing.serialize, pb.AnswerResponse.FromString
-        )
 
     def __enter__(self) -> Self:
         return self
@@ -204,7 +196,7 @@ class Connection:
         self,
         study: str | Plan,
         report: Callable[[Status], None],
-        vet: Callable[[Header], None] = lambda _: None,
+        vet: Callable[[ParcelHeader], None] = lambda _: None,
     ) -> Question | Parcel:
         """Wait for the next question, or for the result.
 
@@ -214,7 +206,7 @@ class Connection:
         request = pb.NextStepRequest(study=name, uid=uid)
         while True:
             with self.calling():
-                stream = self._next_step(request, metadata=METADATA)
+                stream = self._studies.NextStep(request, metadata=METADATA)
                 try:
                     for response in stream:
                         if response.HasField("question"):
@@ -232,20 +224,20 @@ class Connection:
     def answer(self, study: str | Plan, round_number: int, parcel: Parcel) -> None:
         (name, uid), its_turn = _key(study), threading.Event()
 
-        def requests() -> Iterator[pb.AnswerRequest | bytes]:
+        def requests() -> Iterator[pb.AnswerRequest]:
             header = pb.AnswerHeader(
                 study=name, uid=uid, round=round_number, parcel=parcel.header.to_proto()
             )
             yield pb.AnswerRequest(header=header)
             its_turn.wait()
-            yield from framing.frames(parcel, pb.AnswerRequest.CHUNK_FIELD_NUMBER)
+            yield from (pb.AnswerRequest(chunk=chunk) for chunk in parcel.chunks())
 
         with self.calling():
             if parcel.header.length <= wire.SMALL_PARCEL_BYTES:
                 its_turn.set()
-                self._answer(requests(), metadata=METADATA)
+                self._studies.Answer(requests(), metadata=METADATA)
                 return
-            call = self._answer.future(requests(), metadata=METADATA)
+            call = self._studies.Answer.future(requests(), metadata=METADATA)
             try:
                 call.initial_metadata()
                 its_turn.set()
@@ -258,10 +250,10 @@ class Connection:
 def receive_parcel(
     announced: common_pb2.ParcelHeader,
     stream: Iterator[Any],
-    vet: Callable[[Header], None] = lambda _: None,
+    vet: Callable[[ParcelHeader], None] = lambda _: None,
 ) -> Parcel:
     """The parcel whose chunks make up the rest of a stream of responses."""
-    header = Header.from_proto(announced)
+    header = ParcelHeader.from_proto(announced)
     vet(header)
     assembly = Assembly(header)
     for response in stream:

@@ -18,10 +18,10 @@ from cryptography import x509
 
 from fedpca.site.connection import Connection
 from fedpca.site.route import proxy_for
-from fedpca_common import certificates
-from fedpca_common.credentials import Credentials
+from fedpca_common.crypto import certificates
+from fedpca_common.crypto.credentials import Credentials
 from fedpca_common.errors import FedPCAError, InputError, RefusedError, UnreachableError
-from fedpca_common.wire import printable, split_address
+from fedpca_common.transport.wire import printable, split_address
 
 _SECONDS = 10
 _MOST_SKEW_SECONDS = 300

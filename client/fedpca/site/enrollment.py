@@ -7,12 +7,12 @@ from pathlib import Path
 from fedpca.site.connection import Connection
 from fedpca.site.home import Home
 from fedpca.site.journal import Journal
-from fedpca_common import certificates
-from fedpca_common.certificates import PrivateKey
-from fedpca_common.credentials import Credentials
+from fedpca_common.crypto import certificates
+from fedpca_common.crypto.certificates import PrivateKey
+from fedpca_common.crypto.credentials import Credentials
 from fedpca_common.errors import InputError
-from fedpca_common.files import read_document, write_document
 from fedpca_common.limits import MAX_DEADLINE_DAYS
+from fedpca_common.storage.files import read_document, write_document
 
 # With more left than the longest study takes, no certificate expires during a join.
 RENEW_BEFORE = timedelta(days=MAX_DEADLINE_DAYS + 35)

@@ -1,18 +1,26 @@
-"""Takes a site through a study's rounds: ask, compute, record, send, and again after any fault."""
+"""Takes a site through a study: consent, then ask, compute, record and send, through any fault."""
 
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from fedpca.progress import Progress
-from fedpca.protocol.conversation import Conversation, Question
+from fedpca.model.result import SiteFit
 from fedpca.site.connection import Connection
 from fedpca.site.journal import Journal, RepeatError, plan_changed
-from fedpca.site.patience import patiently
+from fedpca.site.progress import Progress
+from fedpca.site.retry import retry_until
+from fedpca.steps.consent import Consent
+from fedpca.steps.conversation import Conversation, Question, conclude
+from fedpca.steps.keyring import Keyring, new_secret
+from fedpca.steps.size_limit import size_check
+from fedpca.steps.study import Study
+from fedpca_common.crypto.credentials import Credentials
 from fedpca_common.errors import FedPCAError, InputError, ProtocolError, RefusedError
-from fedpca_common.parcel import Header, Parcel
-from fedpca_common.plan import Plan
-from fedpca_common.status import Status
+from fedpca_common.protocol.status import Status
+from fedpca_common.protocol.summary import Upload
+from fedpca_common.threads import one_blas_thread
+from fedpca_common.transport.parcel import Parcel
 from fedpca_proto.v1 import study_pb2 as pb
 
 _REASONS = (
@@ -30,32 +38,65 @@ class UnconfirmedError(RefusedError):
 
 @dataclass
 class Exchange:
-    """`conversation` is None where the site's part has ended, and it only fetches the result.
+    """`confirm` is given the fingerprint before the first answer after the list of features.
 
-    `vet` raises if a question or result is too large to be taken in. `confirm` is given the
-    fingerprint before the first answer after the list of features leaves, masked or not.
+    `turn` is held during heavy work, so that sites on one machine can share its cores.
     """
 
-    site: str
-    plan: Plan
+    study: Study[Any, Any]
+    credentials: Credentials
     connection: Connection
     journal: Journal
-    conversation: Conversation | None
-    vet: Callable[[Header], None]
     progress: Progress
     confirm: Callable[[str], bool] | None = None
+    turn: AbstractContextManager[object] = field(default_factory=nullcontext)
 
-    def run(self) -> Parcel:
-        """Answer until the result comes."""
-        if self.conversation:
-            for past in self.journal.history(self.plan):
-                self.conversation.retrace(*past)
-            self._show(self.conversation.fingerprint)
-        while True:
-            step = patiently(self._next_round, self.plan.deadline, self.progress)
-            if step is not None:
-                self.journal.end(self.plan)
-                return step
+    def __post_init__(self) -> None:
+        self.site, self.plan = self.credentials.holder.name, self.study.plan
+        self._vet = size_check(self.plan, self.study.dataset)
+        #: None where the site's part has ended, and it only fetches the result.
+        self._conversation: Conversation | None = None
+
+    @one_blas_thread
+    def take_part(self, digest: bytes, agree: bool | Callable[[str], bool]) -> SiteFit:
+        """Ask for consent, answer until the result comes, and score the rows."""
+        self._begin(digest, agree)
+        outcome = None
+        while outcome is None:
+            outcome = retry_until(self._next_round, self.plan.deadline, self.progress)
+        self.journal.end(self.plan)
+        self.progress.working("Computing the scores")
+        with self.turn:
+            fit = conclude(self.study, outcome.arrays())
+        sent = [
+            Upload(entry.round, entry.kind, entry.masked, entry.bytes, entry.discloses)
+            for entry in self.journal.sent(self.plan)
+        ]
+        own = fit.facts.site and replace(fit.facts.site, name=self.site, sent=sent)
+        total = sum(upload.bytes for upload in sent)
+        return replace(fit, facts=replace(fit.facts, site=own, bytes_sent=total))
+
+    def _begin(self, digest: bytes, agree: bool | Callable[[str], bool]) -> None:
+        """A refusal here comes before anything is sent, and leaves the study open."""
+        study, plan, journal = self.study, self.plan, self.journal
+        study.limits.check_rows(plan, study.dataset.source, study.dataset.n_rows)
+        begun = journal.has_begun(plan, digest)
+        secret = journal.secret(plan) if begun else new_secret()
+        if secret is None:
+            return
+        consent = Consent.of(plan, study.dataset)
+        keyring = Keyring(plan, self.credentials, secret, journal.pin)
+        self._conversation = Conversation(study, keyring, consent)
+        if not begun:
+            if not (agree(consent.text(self.site)) if callable(agree) else agree):
+                raise RefusedError(
+                    "The plan was not accepted, so nothing was sent.",
+                    "To take part, join again and answer yes, or pass --yes.",
+                )
+            journal.begin(plan, digest, secret)
+        for past in journal.history(plan):
+            self._conversation.retrace(*past)
+        self._show(keyring.fingerprint)
 
     def _show(self, fingerprint: str | None) -> None:
         if fingerprint:
@@ -63,7 +104,7 @@ class Exchange:
 
     def _next_round(self) -> Parcel | None:
         try:
-            step = self.connection.next_step(self.plan, self._hear_status, self.vet)
+            step = self.connection.next_step(self.plan, self._hear_status, self._vet)
         except ProtocolError as error:
             # Only this site's own checks raise this kind. The coordinator's refusals do not.
             self._withdraw(error)
@@ -82,11 +123,12 @@ class Exchange:
         return None
 
     def _answer(self, question: Question) -> Parcel:
-        if self.conversation is None:
+        if self._conversation is None:
             raise ProtocolError(f"This site's part in the study {self.plan.name} has ended.")
-        known = self.conversation.fingerprint
-        answer = self.conversation.answer(question)
-        fingerprint = self.conversation.fingerprint
+        known = self._conversation.keyring.fingerprint
+        with self.turn:
+            round_, answer = self._conversation.answer(question)
+        fingerprint = self._conversation.keyring.fingerprint
         if not known:
             self._show(fingerprint)
         if question.round == 2 and fingerprint and self.confirm and not self.confirm(fingerprint):
@@ -95,7 +137,7 @@ class Exchange:
                 f"The fingerprint was not confirmed, so no {held} was sent.",
                 "If the sites see the same one, join again. If not, cancel the study.",
             )
-        self.journal.record(self.plan, question, answer, self.conversation.masking)
+        self.journal.record(self.plan, question, answer, round_)
         return answer
 
     def _send(self, number: int, answer: Parcel) -> None:
@@ -125,7 +167,7 @@ class Exchange:
         reason = next(code for kind, code in _REASONS if isinstance(error, kind))
         self.journal.end(self.plan, withdrawal=reason)
         with suppress(FedPCAError):
-            patiently(
+            retry_until(
                 lambda: self.connection.cancel(self.plan, reason),
                 self.plan.deadline,
                 _Prefixed(self.progress, f"This site must withdraw. {error.cause}"),

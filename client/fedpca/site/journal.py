@@ -14,14 +14,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from fedpca.protocol.conversation import Question
+from fedpca.steps.conversation import Question
 from fedpca_common.arrays import Arrays
-from fedpca_common.database import Database
 from fedpca_common.errors import ProtocolError, RefusedError
-from fedpca_common.parcel import Header, Parcel, describe
-from fedpca_common.plan import Plan
-
-FORMAT = 1
+from fedpca_common.protocol.plan import Plan
+from fedpca_common.protocol.rounds import Round
+from fedpca_common.storage.database import Database
+from fedpca_common.transport.parcel import Parcel, ParcelHeader, describe
 
 # What the audit log shows for a graph, in place of a study's name. No study can have it.
 _GRAPHS = "(communities)"
@@ -43,6 +42,20 @@ CREATE TABLE peers (name TEXT PRIMARY KEY, key_id TEXT NOT NULL);
 """
 
 
+def _to_format_2(database: Database) -> None:
+    """No study of the earlier protocol can go on. One that has finished can still be fetched."""
+    database.script(
+        "ALTER TABLE answers ADD COLUMN discloses TEXT NOT NULL DEFAULT '';"
+        "UPDATE answers SET discloses = kind;"
+        "UPDATE studies SET secret = NULL"
+    )
+    for (owner,) in database.query("SELECT plan FROM studies"):
+        database.drop(owner)
+
+
+_MIGRATIONS = (_to_format_2,)
+
+
 class RepeatError(ProtocolError):
     """A round was asked again, and the site does not have the very same answer to send."""
 
@@ -59,11 +72,12 @@ class AuditEntry:
     shape: str
     bytes: int
     digest: str
+    discloses: str
 
 
 class Journal:
     def __init__(self, path: Path, *, durable: bool = True) -> None:
-        self._database = Database(path, _SCHEMA, FORMAT, durable=durable)
+        self._database = Database(path, _SCHEMA, _MIGRATIONS, durable=durable)
 
     def __enter__(self) -> Self:
         return self
@@ -77,7 +91,7 @@ class Journal:
         for known, uid, known_data, secret in self._database.query(
             "SELECT plan, uid, data, secret FROM studies WHERE name = ?", plan.name
         ):
-            if known == plan.digest.hex():
+            if known == plan.digest.hex() or (uid == plan.uid and secret is None):
                 begun = True
                 if known_data != hashlib.sha256(data).digest():
                     raise RefusedError(
@@ -150,7 +164,7 @@ class Journal:
         statement = "SELECT 1 FROM studies WHERE plan = substr(?, 1, 64) AND secret NOT NULL"
         self._database.sweep(lambda file: bool(self._database.query(statement, file)))
 
-    def record(self, plan: Plan, question: Question, answer: Parcel, masked: bool) -> None:
+    def record(self, plan: Plan, question: Question, answer: Parcel, round_: Round) -> None:
         database, owner, header = self._database, plan.digest.hex(), answer.header
         with (
             database.drafted(Parcel.pack(question.notices), owner) as notices,
@@ -158,16 +172,17 @@ class Journal:
             database.transaction(),
         ):
             database.query(
-                "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                *(owner, question.round, question.kind, question.digest, masked),
+                "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                *(owner, question.round, question.kind, question.digest, round_.masked),
                 *(describe(header.layout), header.length, header.digest, time.time()),
+                round_.discloses,
             )
             database.drop(owner, "*/answer")
             database.keep(owner, f"{question.round}/answer", draft)
             if notices.header.layout:
                 database.keep(owner, f"{question.round}/notices", notices)
 
-    def record_graph(self, header: Header) -> None:
+    def record_graph(self, header: ParcelHeader) -> None:
         """Call this before sending. The entry is a finished study with one readable answer."""
         owner, now = secrets.token_hex(32), time.time()
         with self._database.transaction():
@@ -176,8 +191,9 @@ class Journal:
                 *(owner, _GRAPHS, int(now), header.digest),
             )
             self._database.query(
-                "INSERT INTO answers VALUES (?, 1, 'graph', x'', 0, ?, ?, ?, ?)",
+                "INSERT INTO answers VALUES (?, 1, 'graph', x'', 0, ?, ?, ?, ?, ?)",
                 *(owner, describe(header.layout), header.length, header.digest, now),
+                "all edges of a graph",
             )
 
     def history(self, plan: Plan) -> Iterator[tuple[str, bytes, Arrays]]:
@@ -232,11 +248,11 @@ class Journal:
 
     def sent(self, plan: Plan) -> list[AuditEntry]:
         """What left the site in this very study."""
-        return self._entries("plan = ?", plan.digest.hex())
+        return self._entries("uid = ?", plan.uid)
 
     def _entries(self, condition: str, value: object) -> list[AuditEntry]:
         rows = self._database.query(
-            "SELECT time, name, round, kind, masked, shape, bytes, digest "
+            "SELECT time, name, round, kind, masked, shape, bytes, digest, discloses "
             f"FROM answers JOIN studies USING (plan) WHERE {condition} ORDER BY answers.rowid",
             value,
         )
@@ -250,8 +266,9 @@ class Journal:
                 shape,
                 size,
                 digest.hex(),
+                discloses,
             )
-            for when, name, number, kind, masked, shape, size, digest in rows
+            for when, name, number, kind, masked, shape, size, digest, discloses in rows
         ]
 
 

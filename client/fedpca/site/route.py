@@ -5,7 +5,7 @@ import os
 from urllib.parse import SplitResult, urlsplit
 
 from fedpca_common.errors import InputError
-from fedpca_common.wire import split_address
+from fedpca_common.transport.wire import split_address
 
 
 def _variable(name: str) -> str:

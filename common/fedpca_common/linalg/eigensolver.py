@@ -9,7 +9,6 @@ vectors, so memory is bounded.
 coordinator feeds it masked sums, one network round each.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -113,10 +112,17 @@ class Lanczos:
     """
 
     def __init__(
-        self, dim: int, k: int, tol: float, *, single: bool = False, guess: Array | None = None
+        self,
+        dim: int,
+        k: int,
+        tol: float,
+        *,
+        single: bool = False,
+        guess: Array | None = None,
+        width: int = 0,
     ) -> None:
         self._dim, self._k, self._tol = dim, k, tol
-        self._width = block_width(k)
+        self._width = width or block_width(k)
         self._rng = np.random.default_rng(0)
         self.products = 0
         self.converged = False
@@ -135,7 +141,7 @@ class Lanczos:
     def _begin(self, start: Array, dtype: np.dtype[np.floating]) -> None:
         width = self._width
         affordable = _BASIS_BYTES // (self._dim * dtype.itemsize)
-        capacity = max(5 * width, min(affordable, 16 * width, 384))
+        capacity = max(5 * width, min(affordable, 16 * max(width, 4), 384))
         capacity = min(capacity, self._dim - width)
         self._basis = np.empty((capacity, self._dim), dtype)
         self._small = np.zeros((capacity, capacity))
@@ -221,9 +227,9 @@ def solve(
     k: int,
     *,
     tol: float = 1e-4,
+    width: int = 0,
     max_products: int = 1_000,
     least_gap: float = 0.0,
-    progress: Callable[[int, float], None] | None = None,
 ) -> Eigenpairs:
     """The top k eigenpairs of an operator at hand. The caller checks `converged`.
 
@@ -235,11 +241,9 @@ def solve(
             if len(pairs.values) == k and not _needs_double(pairs.values, k, tol):
                 return replace(pairs, precision=np.float32)
         return solve_dense(operator.dense(np.float64), k)
-    solver = Lanczos(operator.dim, k, tol, single=operator.single)
+    solver = Lanczos(operator.dim, k, tol, single=operator.single, width=width)
     while not solver.converged and solver.products < max_products:
         solver.absorb(solver.block, operator.apply(solver.block))
-        if progress:
-            progress(solver.products, solver.residual)
         if least_gap and solver.is_crowded(least_gap):
             break
     return solver.result()

@@ -4,7 +4,7 @@ isort:skip_file
 Messages that every service shares.
 
 Every call runs over mutual TLS. The caller's identity comes from its certificate, never
-from a field. Every call carries the metadata key "fedpca-protocol" with the value "1".
+from a field. Every call carries the metadata key "fedpca-protocol" with the value "2".
 """
 
 from collections import abc as _abc

@@ -30,58 +30,16 @@ class Plan(_message.Message):
     UID_FIELD_NUMBER: _builtins.int
     SITES_FIELD_NUMBER: _builtins.int
     DEADLINE_FIELD_NUMBER: _builtins.int
-    K_FIELD_NUMBER: _builtins.int
-    METHOD_FIELD_NUMBER: _builtins.int
-    ENCRYPT_FIELD_NUMBER: _builtins.int
-    CENTER_FIELD_NUMBER: _builtins.int
-    STANDARDIZE_FIELD_NUMBER: _builtins.int
-    FEATURES_FIELD_NUMBER: _builtins.int
-    TOL_FIELD_NUMBER: _builtins.int
-    MAX_ROUNDS_FIELD_NUMBER: _builtins.int
-    TRANSFORM_FIELD_NUMBER: _builtins.int
-    MATCH_FIELD_NUMBER: _builtins.int
-    AUTOSOMES_FIELD_NUMBER: _builtins.int
-    MAF_FIELD_NUMBER: _builtins.int
-    MAX_MISSING_FIELD_NUMBER: _builtins.int
-    PRUNE_FIELD_NUMBER: _builtins.int
-    PRUNE_R2_FIELD_NUMBER: _builtins.int
-    PRUNE_WINDOW_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     uid: _builtins.str
     """Random hex digits that tell this study from any other of the same name."""
     deadline: _builtins.int
     """The study fails if it is unfinished at this Unix time, in seconds."""
-    k: _builtins.int
-    """The number of components."""
-    method: _builtins.str
-    """"auto", "exact" or "one-shot"."""
-    encrypt: _builtins.bool
-    """Whether "one-shot" masks the bases. The other methods always mask."""
-    center: _builtins.str
-    """"pooled" or "site"."""
-    standardize: _builtins.bool
-    features: _builtins.str
-    """"same", "common", or "auto" to follow the kind of data."""
-    tol: _builtins.float
-    """Converged means that each residual is at most this share of its eigenvalue."""
-    max_rounds: _builtins.int
-    """The most product rounds that a site answers."""
-    transform: _builtins.str
-    """What sites apply to their tables first: "none", "log1p" or "normalize-log1p"."""
-    match: _builtins.str
-    """Variants match by "position" or by "id", or "auto" chooses. Alleles must always agree."""
-    autosomes: _builtins.int
-    """Only variants on chromosomes 1 to this number are used."""
-    maf: _builtins.float
-    """The lowest minor-allele frequency of a variant that is used. 0 sets no limit."""
-    max_missing: _builtins.float
-    """The highest share of people without a call, for a variant that is used."""
-    prune: _builtins.bool
-    """Whether sites answer masked sums of correlations between nearby variants."""
-    prune_r2: _builtins.float
-    """No two variants within the window keep a squared correlation above this."""
-    prune_window: _builtins.int
-    """How many following variants each is correlated with."""
+    options: _builtins.str
+    """A JSON object of the options that differ from their defaults, by their Python keywords. A
+    party refuses a plan with an option that it does not know.
+    """
     @_builtins.property
     def sites(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The roster, sorted."""
@@ -93,26 +51,11 @@ class Plan(_message.Message):
         uid: _builtins.str = ...,
         sites: _abc.Iterable[_builtins.str] | None = ...,
         deadline: _builtins.int = ...,
-        k: _builtins.int = ...,
-        method: _builtins.str = ...,
-        encrypt: _builtins.bool = ...,
-        center: _builtins.str = ...,
-        standardize: _builtins.bool = ...,
-        features: _builtins.str = ...,
-        tol: _builtins.float = ...,
-        max_rounds: _builtins.int = ...,
-        transform: _builtins.str = ...,
-        match: _builtins.str = ...,
-        autosomes: _builtins.int = ...,
-        maf: _builtins.float = ...,
-        max_missing: _builtins.float = ...,
-        prune: _builtins.bool = ...,
-        prune_r2: _builtins.float = ...,
-        prune_window: _builtins.int = ...,
+        options: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["autosomes", b"autosomes", "center", b"center", "deadline", b"deadline", "encrypt", b"encrypt", "features", b"features", "k", b"k", "maf", b"maf", "match", b"match", "max_missing", b"max_missing", "max_rounds", b"max_rounds", "method", b"method", "name", b"name", "prune", b"prune", "prune_r2", b"prune_r2", "prune_window", b"prune_window", "sites", b"sites", "standardize", b"standardize", "tol", b"tol", "transform", b"transform", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadline", b"deadline", "name", b"name", "options", b"options", "sites", b"sites", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedpca_common.arrays import Array
-from fedpca_common.kernels import kernel
+from fedpca_common.simd.kernels import kernel
 from fedpca_server.communities.network import Network
 
 
@@ -62,7 +62,7 @@ def count_links(network: Network, labels: Array, k: int, weights: Array) -> Arra
         _count_links(*rows, links, start, stop)
         return links
 
-    return np.asarray(np.sum(network.workers.map(count, network.cut(32)), axis=0))
+    return np.asarray(np.sum(network.job.map(count, network.cut(32)), axis=0))
 
 
 def affinity(links: Array) -> Array:
@@ -79,7 +79,7 @@ def confidence(network: Network, labels: Array, links: Array) -> Array:
     k, out = len(links), np.empty(network.n, np.float32)
     rows = network.offsets, network.neighbours, network.weights, labels.astype(np.uint16)
     model = np.log(affinity(links)), np.log(np.bincount(labels, minlength=k) + 0.5)
-    network.workers.map(
+    network.job.map(
         lambda start, stop: _judge(*rows, *model, np.empty(k), out, start, stop), network.cuts
     )
     return out

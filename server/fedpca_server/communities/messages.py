@@ -7,8 +7,9 @@ and those of factors are 1.
 import numpy as np
 
 from fedpca_common.arrays import Array
-from fedpca_common.kernels import LANES, add, add_scaled, kernel, load, prefetch, store, zero_like
-from fedpca_server.communities.lanes import divide, exp, log, multiply, total
+from fedpca_common.simd.elementwise import divide, exp, log, multiply, total
+from fedpca_common.simd.kernels import LANES, kernel
+from fedpca_common.simd.vectors import add, add_scaled, load, prefetch, store, zero_like
 from fedpca_server.communities.network import LOOKAHEAD
 
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedpca_common.arrays import Array
-from fedpca_common.communities import CommunityOptions
-from fedpca_common.graph import Graph, Partition
+from fedpca_common.communities.graph import Graph, Partition
+from fedpca_common.communities.options import CommunityOptions
 from fedpca_server.communities import blocks
+from fedpca_server.communities.job import Job
 from fedpca_server.communities.kmeans import kmeans
 from fedpca_server.communities.network import Network
 from fedpca_server.communities.propagation import Fit, propagate
 from fedpca_server.communities.spectrum import leading
-from fedpca_server.communities.workers import Workers
 
 # Up to this many edges times communities, propagation is cheap enough to try several starts.
 _SMALL = 300_000
@@ -21,13 +21,13 @@ _MORE_STARTS = 3
 _FEW_NODES = 30
 
 
-def detect(graph: Graph, options: CommunityOptions, workers: Workers) -> Partition:
-    """Raises `CancelledError` soon after `workers` is cancelled."""
-    network = Network(graph, workers)
+def detect(graph: Graph, options: CommunityOptions, job: Job) -> Partition:
+    """Raises `CancelledError` soon after `job` is cancelled."""
+    network = Network(graph, job)
     if options.method == "sign":
         from fedpca_server.communities.sign import top_two
 
-        values, vectors = top_two(network, np.random.default_rng(options.seed))
+        values, vectors = top_two(network)
         labels = (vectors[:, 1] > 0).astype(np.int64)
         confidence, links = _judge(network, labels, 2)
         return Partition(labels, confidence, vectors, values, 0.0, True, links)
@@ -88,7 +88,7 @@ class _Search:
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
         # Rows that are only rounding noise, as in small components, stay at the origin.
         points = np.ascontiguousarray(rows / (lengths + 0.01 * lengths.mean())[:, None])
-        return _fill_empty(kmeans(points, k, self._rng, self._network.workers), np.abs(points))
+        return _fill_empty(kmeans(points, k, self._rng, self._network.job), np.abs(points))
 
     def estimate_k(self) -> int:
         """Count the eigenvalues beyond the noise, and look closer where that count is unsure.
@@ -153,7 +153,7 @@ class _Search:
             columns = spectrum.vectors[:, : min(max(spectrum.sure_outliers, 1), k)]
             points = columns * np.sqrt(network.strengths)[:, None]
             points = np.ascontiguousarray(points / np.abs(points).mean(), np.float32)
-            starts.append(kmeans(points, k, self._rng, network.workers))
+            starts.append(kmeans(points, k, self._rng, network.job))
         for start in starts:
             if (fit := propagate(network, start, k, by_degree=True)).plain:
                 yield fit

@@ -5,10 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from fedpca_common.arrays import Array
+from fedpca_common.communities.graph import Graph
 from fedpca_common.errors import ProtocolError
-from fedpca_common.graph import Graph
-from fedpca_common.kernels import LANES, add, add_scaled, kernel, load, prefetch, store, zero_like
-from fedpca_server.communities.workers import Workers
+from fedpca_common.simd.kernels import LANES, kernel
+from fedpca_common.simd.vectors import add, add_scaled, load, prefetch, store, zero_like
+from fedpca_server.communities.job import Job
 
 #: Stands for the weights of an unweighted graph, so that a kernel has one signature.
 NO_WEIGHTS = np.empty(0, np.float32)
@@ -99,8 +100,8 @@ class Network:
     their mean square: 1 − p, for edges that each exist with probability p.
     """
 
-    def __init__(self, graph: Graph, workers: Workers) -> None:
-        self.n, self.workers = len(graph.counts), workers
+    def __init__(self, graph: Graph, job: Job) -> None:
+        self.n, self.job = len(graph.counts), job
         self.degrees = _checked_degrees(graph)
         self.offsets = np.concatenate(([0], np.cumsum(self.degrees)))
         self.neighbours = self._mirrored(graph, np.empty(0, np.uint32))
@@ -155,7 +156,7 @@ class Network:
     ) -> None:
         """out = diag(scale)·A·block + own·block + kept·out, for float32 blocks of whole vectors."""
         arguments = self.offsets, self.neighbours, weights, block, scale, own, kept, out
-        self.workers.map(lambda start, stop: _multiply(*arguments, start, stop), self.cuts)
+        self.job.map(lambda start, stop: _multiply(*arguments, start, stop), self.cuts)
 
 
 def _checked_degrees(graph: Graph) -> Array:

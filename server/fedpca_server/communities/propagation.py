@@ -20,9 +20,9 @@ from typing import Self
 import numpy as np
 
 from fedpca_common.arrays import Array
-from fedpca_common.kernels import aligned_zeros
+from fedpca_common.simd.elementwise import padded
+from fedpca_common.simd.kernels import aligned_zeros
 from fedpca_server.communities import blocks, messages
-from fedpca_server.communities.lanes import padded
 from fedpca_server.communities.network import Network
 
 _BATCHES = 32
@@ -196,9 +196,7 @@ class _Propagation:
         pairs, evidence, moved = np.zeros((k, self._width)), 0.0, 0.0
         for batch in self._batches:
             first, last = batch[0], batch[-1]
-            for found, share in network.workers.map(
-                partial(self._update, self._prior(), first), batch
-            ):
+            for found, share in network.job.map(partial(self._update, self._prior(), first), batch):
                 pairs += found
                 evidence += share
             moved += self._commit(first, last, self._new_beliefs)

@@ -5,40 +5,42 @@ The matrix is the graph's own, with no centring, trimming or regularisation.
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from fedpca_common.arrays import Array
 from fedpca_common.errors import StudyFailedError
+from fedpca_common.linalg.eigensolver import solve
+from fedpca_common.linalg.operator import Operator
 from fedpca_server.communities.network import Network
 
-_DENSE_NODES = 200
 # Entries below this share of the largest are rounding noise around 0, as in other components.
 _ZERO = 1e-9
 
 
-def top_two(network: Network, rng: np.random.Generator) -> tuple[Array, Array]:
+class _Shifted(Operator):
+    """A + shift·I. No second eigenvalue is below minus the largest weight, so both are positive."""
+
+    def __init__(self, network: Network) -> None:
+        self.dim, self._job = network.n, network.job
+        given, count = network.given_weights, len(network.neighbours)
+        entries = given.astype(np.float64) if network.weighted else np.ones(count)
+        rows = network.neighbours.view(np.int32), network.offsets.astype(np.int32)
+        self._matrix = csr_array((entries, *rows), shape=(self.dim, self.dim))
+        self.shift = 2 * entries.max()
+
+    def apply(self, block: Array) -> Array:
+        self._job.check()
+        return np.asarray(self._matrix @ block + self.shift * block)
+
+
+def top_two(network: Network) -> tuple[Array, Array]:
     """The two largest eigenvalues, and their vectors, each with its largest entry positive."""
-    n, given = network.n, network.given_weights
-    entries = given.astype(np.float64) if network.weighted else np.ones(len(network.neighbours))
-    rows = network.neighbours.view(np.int32), network.offsets.astype(np.int32)
-    matrix = csr_array((entries, *rows), shape=(n, n))
-
-    def product(vector: Array) -> Array:
-        network.workers.check()
-        return np.asarray(matrix @ vector)
-
-    if n <= _DENSE_NODES:
-        values, vectors = network.workers.alone(lambda: np.linalg.eigh(matrix.toarray()))
-    else:
-        operator = LinearOperator(shape=(n, n), matvec=product, dtype=np.float64)
-        try:
-            values, vectors = eigsh(operator, 2, which="LA", v0=rng.normal(size=n), maxiter=2000)
-        except ArpackError:
-            raise StudyFailedError(
-                "The second eigenvector cannot be told from the next ones.",
-                "Use the default --method.",
-            ) from None
-    vectors = vectors[:, :-3:-1]
+    matrix = _Shifted(network)
+    pairs = network.job.alone(lambda: solve(matrix, 2, tol=1e-12, width=2, max_products=5_000))
+    if not pairs.converged:
+        raise StudyFailedError(
+            "The second eigenvector cannot be told from the next ones.", "Use the default --method."
+        )
+    values, vectors = pairs.values - matrix.shift, pairs.vectors
     sizes = np.abs(vectors) / np.abs(vectors).max(axis=0)
     vectors = np.where(sizes < _ZERO, 0, vectors)
-    return values[:-3:-1], vectors * np.sign(vectors[np.argmax(sizes > 1 - 1e-6, axis=0), [0, 1]])
+    return values, vectors * np.sign(vectors[np.argmax(sizes > 1 - 1e-6, axis=0), [0, 1]])

@@ -16,11 +16,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedpca_common.arrays import Array
-from fedpca_common.communities import MAX_CELLS
-from fedpca_common.kernels import LANES, aligned_zeros
-from fedpca_server.communities.lanes import padded
+from fedpca_common.communities.options import MAX_CELLS
+from fedpca_common.simd.elementwise import padded
+from fedpca_common.simd.kernels import LANES, aligned_zeros
+from fedpca_server.communities.job import even_cuts
 from fedpca_server.communities.network import NO_WEIGHTS, Network
-from fedpca_server.communities.workers import even_cuts
 
 #: The most eigenvalues that are counted when the number of communities is not given.
 MOST_COUNTED = 124
@@ -102,7 +102,7 @@ def _solve_dense(network: Network, matrix: _Regularised, k: int | None) -> tuple
     rows = np.repeat(np.arange(network.n), network.degrees)
     dense[rows, network.neighbours] = matrix.couplings if network.weighted else 1
     dense /= np.sqrt(np.outer(matrix.mass, matrix.mass))
-    values, vectors = network.workers.alone(lambda: np.linalg.eigh(dense))
+    values, vectors = network.job.alone(lambda: np.linalg.eigh(dense))
     count = k or min(int(np.sum(np.abs(values) > matrix.threshold)), MOST_COUNTED)
     order = _ranking(values, matrix.threshold)[: count + 10]
     return values[order], vectors[:, order].astype(np.float32)
@@ -120,8 +120,8 @@ class _Filter:
     def solve(self, k: int | None) -> tuple[Array, Array]:
         n, threshold = self._network.n, self._matrix.threshold
         # Products after which a direction that grows by 15% in each has left the noise.
-        patience = math.log(4 * math.sqrt(n)) / math.log(1.15)
-        budget = 2 * patience if len(self._network.neighbours) > 10**6 else 8 * patience
+        emergence = math.log(4 * math.sqrt(n)) / math.log(1.15)
+        budget = 2 * emergence if len(self._network.neighbours) > 10**6 else 8 * emergence
         widest = min(MOST_COUNTED + _SPARE_COLUMNS, padded(MAX_CELLS // n) - LANES)
         self._widen(padded((k or 0) + _SPARE_COLUMNS))
         low, high, top, steps = -threshold, threshold, 0.7, 0
@@ -137,12 +137,12 @@ class _Filter:
             wanted = max(k or min(found, width - _SPARE_COLUMNS), 2 if k else 1)
             gaps = np.maximum(sizes - high, 0.05 * sizes)
             settled = (residuals <= _TOLERANCE * gaps)[:wanted].all()
-            if (settled and (k or steps >= patience)) or steps >= budget:
+            if (settled and (k or steps >= emergence)) or steps >= budget:
                 break
             # A spare column can mix both ends of the spectrum, so its Ritz value says too little.
             top, high = sizes.max(), max(threshold, np.hypot(values, residuals).min())
             low = -high
-            if found < wanted and steps >= patience:
+            if found < wanted and steps >= emergence:
                 # The rest of the wanted ones lie within the noise, at its upper end.
                 high = max(values[-1], 0)
         values = np.copysign(np.hypot(values, residuals), values)
@@ -182,7 +182,7 @@ class _Filter:
 
     def _rotate(self) -> tuple[Array, Array]:
         """Turn the block into ranked Ritz vectors, and return their values and residuals."""
-        workers, width = self._network.workers, self._block.shape[1]
+        job, width = self._network.job, self._block.shape[1]
 
         def gram(start: int, stop: int) -> Array:
             both = np.hstack((self._block[start:stop], self._image[start:stop]), dtype=np.float64)
@@ -203,7 +203,7 @@ class _Filter:
             for block in (self._block, self._image):
                 block[start:stop] = block[start:stop] @ rotation
 
-        grams = np.sum(workers.map(gram, self._cuts, blas=True), axis=0)
-        values, squares, rotation = workers.alone(ritz)
-        workers.map(turn, self._cuts, blas=True)
+        grams = np.sum(job.map(gram, self._cuts, blas=True), axis=0)
+        values, squares, rotation = job.alone(ritz)
+        job.map(turn, self._cuts, blas=True)
         return values, np.sqrt(np.maximum(squares - values * values, 0))

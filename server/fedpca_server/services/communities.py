@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from typing import cast
 
-from fedpca_common.communities import CommunityOptions, Method
+from fedpca_common.communities.graph import Graph
+from fedpca_common.communities.options import CommunityOptions, Method
 from fedpca_common.errors import InputError, ProtocolError
-from fedpca_common.graph import Graph
-from fedpca_common.parcel import Assembly, Header, Parcel
+from fedpca_common.transport.parcel import Assembly, Parcel, ParcelHeader
 from fedpca_proto.v1 import communities_pb2 as pb
 from fedpca_proto.v1 import communities_pb2_grpc
-from fedpca_server.communities.workers import Workers
+from fedpca_server.communities.job import Job
 from fedpca_server.services.gate import Context, Gate
 
 # Jobs that hold a graph in memory. Other calls wait without being read.
@@ -37,18 +37,19 @@ class CommunityService(communities_pb2_grpc.CommunityServiceServicer):
                 first = await anext(requests, pb.DetectRequest())
             if not first.HasField("header"):
                 raise ProtocolError("A graph must start with its header.")
-            asked, header = first.header, Header.from_proto(first.header.parcel)
+            asked, header = first.header, ParcelHeader.from_proto(first.header.parcel)
             method = cast(Method, asked.method)
             options = CommunityOptions(k=asked.k or None, method=method, seed=asked.seed)
             options.check_graph(*Graph.size_of(header.layout))
             async with self._turns[site], self._jobs:
                 result = await _run(await self._receive(header, requests), options)
-                # The site may have been revoked meanwhile.
-                self._gate.admit(holder)
-                await self._send(result, context)
+                reply = pb.DetectResponse(result=result.header.to_proto())
+                await self._gate.send(context, holder, reply, result)
             _log.info("communities found", extra={"site": site, "bytes": header.length})
 
-    async def _receive(self, header: Header, requests: AsyncIterator[pb.DetectRequest]) -> Parcel:
+    async def _receive(
+        self, header: ParcelHeader, requests: AsyncIterator[pb.DetectRequest]
+    ) -> Parcel:
         assembly = Assembly(header)
         async with self._gate.transfers.paced() as pace:
             async for request in requests:
@@ -56,31 +57,24 @@ class CommunityService(communities_pb2_grpc.CommunityServiceServicer):
                 pace.count("in", len(chunk))
         return assembly.finish()
 
-    async def _send(self, result: Parcel, context: Context) -> None:
-        async with self._gate.transfers.paced() as pace:
-            await context.write(pb.DetectResponse(result=result.header.to_proto()))
-            for chunk in result.chunks():
-                await context.write(pb.DetectResponse(chunk=chunk))
-                pace.count("out", len(chunk))
-
 
 async def _run(graph: Parcel, options: CommunityOptions) -> Parcel:
     """A cancelled call stops the job, and keeps its turn until the job's thread has ended."""
-    workers = Workers()
-    job = asyncio.create_task(asyncio.to_thread(_detect, graph, options, workers))
+    job = Job()
+    task = asyncio.create_task(asyncio.to_thread(_detect, graph, options, job))
     try:
-        return await asyncio.shield(job)
+        return await asyncio.shield(task)
     finally:
-        workers.cancel()
-        await asyncio.gather(job, return_exceptions=True)
+        job.cancel()
+        await asyncio.gather(task, return_exceptions=True)
 
 
-def _detect(graph: Parcel, options: CommunityOptions, workers: Workers) -> Parcel:
+def _detect(graph: Parcel, options: CommunityOptions, job: Job) -> Parcel:
     # A daemon that is never asked for communities never loads numba.
     from fedpca_server.communities.methods import detect
 
     try:
-        return Parcel.pack(detect(Graph.from_arrays(graph.arrays()), options, workers).to_arrays())
+        return Parcel.pack(detect(Graph.from_arrays(graph.arrays()), options, job).to_arrays())
     except MemoryError:
         raise InputError(
             "The coordinator has too little memory for this graph.",

@@ -1,4 +1,4 @@
-"""Has chunks pass with few copies, and a request that is not protobuf refused as bad input.
+"""Has a request that is not protobuf refused as bad input.
 
 gRPC decodes a request before its handler runs, and would report a failure as the server's own.
 """
@@ -9,9 +9,7 @@ from typing import Any, NoReturn
 import grpc
 from google.protobuf.message import DecodeError
 
-from fedpca_common import framing
 from fedpca_common.errors import InputError
-from fedpca_proto.v1.study_pb2 import AnswerRequest
 
 
 class _Undecodable:
@@ -31,8 +29,6 @@ class Decoding(grpc.aio.ServerInterceptor):
         if handler is None:
             return None
         parse = handler.request_deserializer
-        if handler_call_details.method.endswith(".StudyService/Answer"):
-            parse = framing.parser(parse, AnswerRequest.CHUNK_FIELD_NUMBER)
 
         def decode(data: bytes) -> object:
             try:
@@ -40,4 +36,4 @@ class Decoding(grpc.aio.ServerInterceptor):
             except DecodeError:
                 return _Undecodable()
 
-        return handler._replace(request_deserializer=decode, response_serializer=framing.serialize)
+        return handler._replace(request_deserializer=decode)

@@ -7,8 +7,8 @@ import time
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 
-from fedpca_common import certificates
-from fedpca_common.certificates import Holder, PublicKey
+from fedpca_common.crypto import certificates
+from fedpca_common.crypto.certificates import Holder, PublicKey
 from fedpca_common.errors import InputError
 from fedpca_proto.v1 import enrollment_pb2 as pb
 from fedpca_proto.v1 import enrollment_pb2_grpc

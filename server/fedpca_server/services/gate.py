@@ -10,12 +10,14 @@ from typing import Any, TypeAlias, TypeVar
 
 import grpc
 
-from fedpca_common import certificates, wire
-from fedpca_common.certificates import Holder
+from fedpca_common.crypto import certificates
+from fedpca_common.crypto.certificates import Holder
 from fedpca_common.errors import FedPCAError, RefusedError, StudyFailedError, UnreachableError
 from fedpca_common.limits import MAX_CALLS_PER_SITE
-from fedpca_server.registry import Registry
-from fedpca_server.transfers import Transfers
+from fedpca_common.transport import wire
+from fedpca_common.transport.parcel import Parcel
+from fedpca_server.identity.registry import Registry
+from fedpca_server.services.transfers import Transfers
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
@@ -92,6 +94,18 @@ class Gate:
         """TLS checks a certificate only at the handshake, so every call checks it again."""
         return self._registry.admit(holder)
 
+    async def send(self, context: Context, holder: Holder, first: Any, parcel: Parcel) -> None:
+        """Write the message that announces a parcel, and its chunks in messages of that type."""
+        transfers = self.transfers
+        async with transfers.turn(holder.name, parcel.header.length), transfers.paced() as pace:
+            # The site may have been revoked meanwhile.
+            self.admit(holder)
+            await context.write(first)
+            for chunk in parcel.chunks():
+                self.admit(holder)
+                await context.write(type(first)(chunk=chunk))
+                pace.count("out", len(chunk))
+
     async def to_the_end(self, work: Coroutine[Any, Any, _T]) -> _T:
         """Run work that a caller who hangs up must not leave half done."""
         task = asyncio.create_task(work)
@@ -109,9 +123,10 @@ class Gate:
 def _check_version(context: Context) -> None:
     version = dict(tuple(context.invocation_metadata() or ())).get(wire.PROTOCOL_KEY)
     if version != wire.PROTOCOL_VERSION:
+        newer = str(version).isdecimal() and float(str(version)) > int(wire.PROTOCOL_VERSION)
         raise RefusedError(
-            f"The coordinator speaks protocol {wire.PROTOCOL_VERSION}, not {version!r}.",
-            "Upgrade the side with the older fedpca.",
+            f"The coordinator speaks protocol {wire.PROTOCOL_VERSION}, and this site {version!r}.",
+            "Ask the operator to upgrade fedpca." if newer else "Upgrade fedpca at this site.",
         )
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc  # type: ignore[import-untyped]
 
-from fedpca_common import certificates
+from fedpca_common.crypto import certificates
 from fedpca_common.errors import UnreachableError
-from fedpca_common.wire import printable
+from fedpca_common.transport.wire import printable
 from fedpca_server.state import Settings
 
 _PROBE_SECONDS = 5

@@ -6,19 +6,17 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from fedpca_common.certificates import Holder
 from fedpca_common.errors import InputError, ProtocolError, StudyFailedError, some_of
-from fedpca_common.framing import frames
 from fedpca_common.limits import MAX_DEADLINE_DAYS, MAX_LISTED_STUDIES
-from fedpca_common.parcel import Header, Parcel
-from fedpca_common.plan import Plan
-from fedpca_common.wire import SMALL_PARCEL_BYTES
+from fedpca_common.protocol.plan import Plan
+from fedpca_common.transport.parcel import ParcelHeader
+from fedpca_common.transport.wire import SMALL_PARCEL_BYTES
 from fedpca_proto.v1 import study_pb2 as pb
 from fedpca_proto.v1 import study_pb2_grpc
-from fedpca_server.engine import Engine, OpenRound
-from fedpca_server.registry import Registry
+from fedpca_server.engine.engine import Engine, OpenRound
+from fedpca_server.identity.registry import Registry
 from fedpca_server.services.gate import Context, Gate
-from fedpca_server.uploads import Upload
+from fedpca_server.services.uploads import Upload
 
 _log = logging.getLogger(__name__)
 
@@ -115,28 +113,17 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
                     self._gate.admit(holder)
                 asked = run.open if run else None
                 if asked and site in asked.awaited and self._store.is_open(study):
-                    await self._send(context, holder, _announce(asked), asked.question)
+                    await self._gate.send(context, holder, _announce(asked), asked.question)
                     return
                 status = self._store.status(study)
                 if status.state == "done":
                     result = await asyncio.to_thread(self._store.result, study)
                     first = pb.NextStepResponse(result=result.header.to_proto())
-                    await self._send(context, holder, first, result)
+                    await self._gate.send(context, holder, first, result)
                     return
                 await context.write(pb.NextStepResponse(status=status.to_proto()))
                 if status.state == "failed":
                     return
-
-    async def _send(
-        self, context: Context, holder: Holder, first: pb.NextStepResponse, parcel: Parcel
-    ) -> None:
-        transfers = self._gate.transfers
-        async with transfers.turn(holder.name, parcel.header.length), transfers.paced() as pace:
-            await context.write(first)
-            for frame in frames(parcel, pb.NextStepResponse.CHUNK_FIELD_NUMBER):
-                self._gate.admit(holder)
-                await context.write(frame)
-                pace.count("out", len(frame))
 
     async def Answer(
         self, request_iterator: AsyncIterator[pb.AnswerRequest], context: Context
@@ -148,7 +135,7 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
             if not first.HasField("header"):
                 raise ProtocolError("An answer must start with its header.")
             study = self._store.find(first.header.study, site, first.header.uid)
-            header = Header.from_proto(first.header.parcel)
+            header = ParcelHeader.from_proto(first.header.parcel)
             upload = Upload(self._engine, self._gate, holder, study, first.header.round, header)
 
             async def chunks() -> AsyncIterator[bytes]:
@@ -165,8 +152,8 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
 def _announce(asked: OpenRound) -> pb.NextStepResponse:
     question = pb.Question(
         round=asked.number,
-        kind=asked.round.kind,
+        kind=asked.request.kind,
         parcel=asked.question.header.to_proto(),
-        residual=asked.round.residual,
+        residual=asked.request.residual,
     )
     return pb.NextStepResponse(question=question)

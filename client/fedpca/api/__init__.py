@@ -1,0 +1,1 @@
+"""What `import fedpca` offers. It joins the layers below."""

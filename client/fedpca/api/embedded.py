@@ -1,0 +1,56 @@
+"""Runs a real coordinator inside this process. Only this file imports the server package."""
+
+import asyncio
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
+from dataclasses import replace
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+
+from fedpca.site.connection import Connection
+from fedpca_common.crypto import certificates
+from fedpca_common.crypto.credentials import Credentials
+from fedpca_server.daemon import serving
+from fedpca_server.state import State, initialize
+
+_LOOPBACK = "127.0.0.1"
+
+
+@cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """One loop for the whole process, as grpc.aio wants, and apart from the caller's own."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="fedpca-coordinator", daemon=True).start()
+    return loop
+
+
+class EmbeddedCoordinator:
+    """`folder` is private, and is deleted with the coordinator."""
+
+    def __init__(self, state: State, folder: Path) -> None:
+        self.state = state
+        self.folder = folder
+
+    def enroll(self, site: str) -> Credentials:
+        invite, key = self.state.invite(site, timedelta(hours=1)), certificates.new_key()
+        with Connection(invite) as connection:
+            return connection.enroll(key)
+
+
+@contextmanager
+def embedded_coordinator() -> Iterator[EmbeddedCoordinator]:
+    """Serve on a free loopback port, with the same code and mutual TLS as a deployment."""
+    with tempfile.TemporaryDirectory(prefix="fedpca-") as name:
+        folder, stack, loop = Path(name), AsyncExitStack(), _event_loop()
+        initialize(folder, [_LOOPBACK], 1)
+        with State(folder, durable=False) as state:
+            start = stack.enter_async_context(serving(state, f"{_LOOPBACK}:0", upkeep=None))
+            try:
+                port = asyncio.run_coroutine_threadsafe(start, loop).result()
+                state.settings = replace(state.settings, port=port)
+                yield EmbeddedCoordinator(state, folder)
+            finally:
+                asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()

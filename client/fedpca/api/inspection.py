@@ -1,0 +1,76 @@
+"""A look at a site's data, offline: how it is read, what could leave, and which limits it meets."""
+
+from dataclasses import replace
+from importlib import import_module
+from itertools import compress
+from typing import Any
+
+from fedpca.readers.dataset import Dataset
+from fedpca.readers.sources import ReadOptions, open_dataset
+from fedpca.readers.tables.table import Table
+from fedpca.steps.consent import Consent
+from fedpca.steps.features import table
+from fedpca.steps.limits import SiteLimits
+from fedpca.steps.study import Study
+from fedpca.steps.totals import own_table
+from fedpca_common.errors import InputError, RefusedError, some_of
+from fedpca_common.options import split_options
+from fedpca_common.protocol.plan import Plan, StudyOptions
+
+
+def read(data: object, **options: Any) -> Dataset:
+    """Open data once, with options of its own. The result serves wherever data is taken.
+
+    Its `describe()` says how each column was read.
+    """
+    return open_dataset(data, *split_options(options, ReadOptions))
+
+
+def check(dataset: Dataset, study: StudyOptions, limits: SiteLimits) -> list[str]:
+    """Lines for a person, on this data in a study with these options, and with a K that fits."""
+    if isinstance(dataset, Table):
+        study = replace(study, k=min(study.k, len(dataset.features)))
+    plan = Plan.draft("check", ("a", "b", "c"), study)
+    return [
+        *dataset.describe(),
+        "",
+        f"In a study of {plan.k} components by method {plan.method}, this could leave the site:",
+        *Consent.of(plan, dataset).leaving(),
+        "",
+        "Limits:",
+        *(f"  {line}" for line in _verdicts(dataset, plan, limits)),
+    ]
+
+
+def _verdicts(dataset: Dataset, plan: Plan, limits: SiteLimits) -> list[str]:
+    def verdict(met: bool, rule: str, otherwise: str) -> str:
+        return f"met      {rule}" if met else f"NOT MET  {rule}: {otherwise}"
+
+    n, one_shot = dataset.n_rows, not plan.pooled
+    no_basis = "the site would refuse" if one_shot else "the study would go on without bases"
+    lines = [
+        verdict(n >= limits.min_rows, f"{limits.min_rows} rows or more", "the site would refuse")
+    ]
+    if plan.uses_bases:
+        rule = f"{limits.min_rows_per_component * plan.k:g} rows or more for a basis"
+        lines.append(verdict(limits.allows_basis(n, plan.k), rule, no_basis))
+    try:
+        listing = import_module(f"fedpca.steps.features.{dataset.kind}").listing(plan, dataset)
+    except (InputError, RefusedError) as error:
+        return [*lines, f"NOT MET  {error}"]
+
+    leverage_rule = f"no row's leverage above {limits.max_leverage:g}"
+    if not isinstance(dataset, Table):
+        return [*lines, f"later    {leverage_rule}, which is checked once the features are agreed"]
+    alone: table.TableStudy = Study(plan, dataset, limits)
+    table.conclude(alone, listing)
+    own_table.run(alone)
+    rare = list(compress(dataset.features, own_table.is_rare(alone)))
+    fate = "would be left out" + ("" if one_shot else " unless other sites make up the number")
+    rule = f"each feature non-zero in {limits.min_nonzero} rows or more"
+    lines.append(verdict(not rare, rule, f"{some_of(rare)} {fate}"))
+    if plan.uses_bases and limits.allows_basis(n, plan.k):
+        leverage = alone.rows.leverage(alone.rows.principal_axes(plan.k, tol=1e-2, max_products=20))
+        rule = f"{leverage_rule} (the highest is {leverage:.2f}, on this site's own scaling)"
+        lines.append(verdict(limits.allows_leverage(leverage), rule, no_basis))
+    return lines

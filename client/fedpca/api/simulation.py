@@ -1,0 +1,132 @@
+"""A whole study on one machine: the real protocol, with one thread for each site."""
+
+import os
+import re
+import threading
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from fedpca.api.embedded import embedded_coordinator
+from fedpca.api.results import Result, Simulation
+from fedpca.readers.dataset import Dataset
+from fedpca.readers.sources import ReadOptions, open_dataset
+from fedpca.readers.tables.readers import no_such_column
+from fedpca.readers.tables.table import Table
+from fedpca.site.connection import Connection
+from fedpca.site.exchange import Exchange
+from fedpca.site.journal import Journal
+from fedpca.site.progress import Progress
+from fedpca.steps.limits import SiteLimits
+from fedpca.steps.study import Study
+from fedpca_common.errors import InputError
+from fedpca_common.options import split_options
+from fedpca_common.protocol.plan import Plan, StudyOptions, check_name
+from fedpca_proto.v1.study_pb2 import CANCEL_REASON_COMPUTATION
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ReadingForAll(ReadOptions):
+    """An option may name a column that only some of the sites have."""
+
+    strict: ClassVar[bool] = False
+
+
+def simulate(
+    data: Sequence[object] | Mapping[str, object],
+    *,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Simulation:
+    """Run a study with one site for each item of `data`, through a coordinator on loopback.
+
+    An item is an array, a sparse matrix, a data frame, AnnData, a Dask array, a path, or what
+    `read` returns. A site is named by its key, or its file's stem, or its position. `options` are
+    those of `fedpca simulate`. The sites divide `memory` among them.
+    """
+    study, reading, limits = split_options(options, StudyOptions, _ReadingForAll, SiteLimits)
+    progress = progress or Progress()
+    sources = _name_sites(data)
+    roster = _roster_names(list(sources))
+    plan = Plan.draft("simulation", roster, study)
+    datasets = []
+    for name, source in sources.items():
+        progress.working(f"Reading {name}")
+        datasets.append(open_dataset(source, reading.with_share(1 / len(sources))))
+    tables = [dataset for dataset in datasets if isinstance(dataset, Table)]
+    if tables and (unknown := set.intersection(*(set(table.unmatched) for table in tables))):
+        raise no_such_column("The data", sorted(unknown))
+    results = _run(plan, dict(zip(roster, datasets, strict=True)), limits, progress)
+    return Simulation.of(plan, dict(zip(sources, results, strict=True)))
+
+
+def _name_sites(data: Sequence[object] | Mapping[str, object]) -> dict[str, object]:
+    if isinstance(data, Mapping):
+        return {check_name(name, "site"): source for name, source in data.items()}
+    if not isinstance(data, list | tuple):
+        raise InputError("The data must be a list or a dict, with one item for each site.")
+    paths = [Path(item).resolve() for item in data if isinstance(item, str | os.PathLike)]
+    if len(set(paths)) < len(paths):
+        raise InputError("The same file is given twice.", "Give each site's file once.")
+    stems = [
+        _stem(Path(item))
+        if isinstance(item, str | os.PathLike)
+        else f"site{number:0{len(str(len(data)))}}"
+        for number, item in enumerate(data, 1)
+    ]
+    return dict(zip(_distinct(stems), data, strict=True))
+
+
+def _stem(path: Path) -> str:
+    return path.resolve().name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
+
+
+def _roster_names(names: list[str]) -> list[str]:
+    """A file's stem may hold anything, and a site's name may not."""
+    return _distinct(
+        [re.sub(r"[^\w.-]", "_", n, flags=re.ASCII).lstrip("._-")[:56] or "site" for n in names]
+    )
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Number any names that would share a folder, even where case does not count."""
+    if len({name.casefold() for name in names}) == len(names):
+        return names
+    return [f"{name}-{number}" for number, name in enumerate(names, 1)]
+
+
+def _run(
+    plan: Plan, datasets: Mapping[str, Dataset], limits: SiteLimits, progress: Progress
+) -> list[Result]:
+    with ExitStack() as stack:
+        coordinator = stack.enter_context(embedded_coordinator())
+        turn, exchanges = threading.Lock(), list[Exchange]()
+        for index, site in enumerate(datasets):
+            credentials = coordinator.enroll(site)
+            connection = stack.enter_context(Connection(credentials))
+            journal = Journal(coordinator.folder / f"site{index}.db", durable=False)
+            watcher = Progress() if index else progress
+            study = Study[Any, Any](plan, datasets[site], limits)
+            stack.enter_context(journal)
+            exchanges.append(Exchange(study, credentials, connection, journal, watcher, turn=turn))
+        first = exchanges[0].connection
+        first.create(plan)
+        with ThreadPoolExecutor(len(datasets), "fedpca-site") as pool:
+            # Nothing can resume a simulation, so its data needs no digest.
+            futures = [pool.submit(exchange.take_part, b"", True) for exchange in exchanges]
+            try:
+                # A wait with no timeout would not hear Ctrl-C once polars is loaded.
+                while (state := wait(futures, 0.2, "FIRST_EXCEPTION")).not_done:
+                    if any(future.exception() for future in state.done):
+                        break
+            finally:
+                status = first.cancel(plan.name, CANCEL_REASON_COMPUTATION)
+    errors = [error for future in futures if (error := future.exception())]
+    if errors:
+        # The site at fault knows more than those that only heard of its withdrawal.
+        told = status.failure
+        raise next((e for e in errors if told is None or e.args != told.args), errors[0])
+    return [Result(**vars(future.result())) for future in futures]

@@ -1,1 +1,0 @@
-"""Genotypes: their files, their packed matrix and their part in a study."""

@@ -1,1 +1,0 @@
-"""Community detection at the site: reading graphs, calling the service, and the result."""

@@ -1,0 +1,67 @@
+"""What a study gives one site."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from fedpca.model.model import Model
+from fedpca_common.arrays import Array
+from fedpca_common.protocol.summary import Summary
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True)
+class Weights:
+    """What `plink2 --score` needs. Loadings and `alleles` count ALT, in `observed` people."""
+
+    variants: "pl.DataFrame"
+    components: Array
+    alleles: Array
+    observed: Array
+
+
+@dataclass(frozen=True)
+class Genetics:
+    """A study of genotypes in PLINK's terms. Unless `pooled`, all of it is the site's own.
+
+    `account` lists the file's variants with their fates. `own_weights` is for a file whose IDs or
+    strands PLINK would not find in the study's.
+    """
+
+    pooled: bool
+    eigenvalues: Array
+    eigenvectors: Array
+    weights: Weights
+    own_weights: Weights | None
+    account: "pl.DataFrame"
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model, and what is known of it."""
+
+    model: Model
+    facts: Summary
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What summary.json holds. An entry "site" is about that site alone."""
+        return self.facts.as_dict()
+
+    @property
+    def components(self) -> Array:
+        """One row for each of `model.features`, and one unit column for each component."""
+        return self.model.components
+
+
+@dataclass(frozen=True)
+class SiteFit(Fit):
+    """`scores` has one row for each of the site's, in input order, beside its `labels`."""
+
+    scores: Array
+    labels: "pl.DataFrame | None"
+    #: For each feature, how many of the rows count towards its centre.
+    observed: Array
+    genetics: Genetics | None = None

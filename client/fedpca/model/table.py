@@ -1,0 +1,24 @@
+"""New rows of a table on saved components."""
+
+import warnings
+
+from fedpca.matrices.standardized import Standardized
+from fedpca.model.components import Components
+from fedpca.readers.tables.table import Table
+from fedpca_common.arrays import Array
+
+
+def project(model: Components, table: Table) -> Array:
+    # pandas' own 0, 1, 2, … are no names, but they still show where a column has moved.
+    numbered = table.named or table.contents.numbered
+    moved = numbered and set(table.features) == set(model.features)
+    columns = table.locate(model.features, model.named, moved)
+    if model.named and not (table.named or moved):
+        warnings.warn(
+            f"The columns of {table.source} have no names, so they were matched to the model's "
+            "by position. The scores are wrong if their order differs.",
+            stacklevel=1,
+        )
+    table.check_counts(model.preprocessing, columns)
+    matrix = table.rows(model.preprocessing, columns)
+    return Standardized(matrix, columns, model.center, model.weight).scores(model.components)

@@ -1,0 +1,85 @@
+"""The files of a result. Users' text stays text in a spreadsheet."""
+
+import json
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fedpca.model.components import component_names
+from fedpca.model.model import Model
+from fedpca_common.arrays import Array
+from fedpca_common.errors import InputError
+from fedpca_common.storage.files import atomic_file
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# A spreadsheet runs a cell that starts like this, unless the cell is a plain number.
+_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_SCORES_HEADER = re.compile(rb"((.*,)?PC1(,PC\d+)*\r?\n)?")
+
+
+def write_csv(path: Path, table: "pl.DataFrame") -> None:
+    """Write a table, with an apostrophe before any cell or name that would run as a formula."""
+    import polars as pl
+
+    text = pl.col(pl.String)
+    runs = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
+    defused = pl.when(runs).then(text.str.replace("^", "'")).otherwise(text)
+    header = pl.DataFrame({"name": table.columns}).with_columns(defused).transpose()
+    with atomic_file(path) as file:
+        header.write_csv(file, include_header=False)
+        table.with_columns(defused).write_csv(file, include_header=False)
+
+
+def _holds_scores(path: Path) -> bool:
+    """An empty file will do, as `mktemp` leaves one."""
+    with path.open("rb") as file:
+        return bool(_SCORES_HEADER.fullmatch(file.readline(2**20)))
+
+
+def check_scores_destination(path: Path, data: Path, *, overwrite: bool) -> None:
+    """Only earlier scores are ever replaced, so a slip cannot cost the data or the model."""
+    if not path.exists():
+        return
+    if not (path.is_file() and _holds_scores(path)) or path.resolve() == data.resolve():
+        raise InputError(f"{path} exists, and is not an earlier result.", "Choose another --out.")
+    if not overwrite:
+        raise InputError(f"{path} already exists.", "Choose another --out, or pass --overwrite.")
+
+
+def write_scores(path: Path, scores: Array, labels: "pl.DataFrame | None") -> None:
+    """A label that is named like a component gets a suffix."""
+    import polars as pl
+
+    table = pl.from_numpy(scores, component_names(scores.shape[1]), orient="row")
+    if labels is not None:
+        clashes = {name: f"{name}_label" for name in labels.columns if name in table.columns}
+        table = labels.rename(clashes).hstack(table)
+    write_csv(path, table)
+
+
+def write_model(folder: Path, model: Model) -> None:
+    import polars as pl
+
+    with atomic_file(folder / "model.npz") as file:
+        model.write(file)
+    write_scores(
+        folder / "components.csv", model.components, pl.DataFrame({"feature": model.features})
+    )
+
+
+def write_summary(folder: Path, summary: Mapping[str, Any]) -> None:
+    with atomic_file(folder / "summary.json") as file:
+        file.write(json.dumps(summary, indent=2).encode() + b"\n")
+
+
+def append_rows(path: Path, source: Path) -> None:
+    """Add a text table's rows to another, which takes its header if it is new."""
+    with source.open("rb") as rows, path.open("ab") as target:
+        if target.tell():
+            rows.readline()
+        shutil.copyfileobj(rows, target)

@@ -1,0 +1,105 @@
+"""A study's summary in plain words, for the report and the terminal."""
+
+from collections.abc import Iterator, Mapping
+from decimal import ROUND_UP, Context
+from typing import Any
+
+from fedpca_common.errors import some_of
+from fedpca_common.protocol.plan import METHODS
+
+Summary = Mapping[str, Any]
+
+# Below this agreement, the sites' own components differ too much for their average to mean much.
+_FAIR_AGREEMENT = 0.8
+
+_REASONS = {
+    "rare": "too few rows differ from the rest to hide them",
+    "constant": "the same in all rows",
+    "not_shared": "not at every site",
+    "not_autosomal": "not on an autosome",
+    "monomorphic": "only one allele occurs",
+    "strand_ambiguous": "A/T or C/G, where the sites' strands differ",
+    "alleles_differ": "the sites' alleles differ",
+    "missing_calls": "too many missing calls",
+    "low_frequency": "minor-allele frequency below --maf",
+    "pruned": "in LD with a variant that was kept",
+}
+
+
+def size_text(count: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} GB"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def is_average(summary: Summary) -> bool:
+    """Whether the result is only the average of the sites' own components."""
+    return not METHODS[summary["method"]].pooled
+
+
+def verdict(summary: Summary) -> str:
+    """One sentence on what the result is, and how far to trust it."""
+    what = (
+        f"{counted(summary['k'], 'principal component')} of {summary['n_rows']:,} rows and "
+        f"{counted(summary['n_features'], 'feature')} at {len(summary['sites'])} sites"
+    )
+    if is_average(summary):
+        return f"{what}, averaged from the sites' own in one shot: {_one_shot_trust(summary)}."
+    target = "the PCA of the pooled rows"
+    if summary["centering"] != "pooled":
+        target += " with each site centred on its own mean"
+    if (bound := summary["proven_sin_theta"]) is not None:
+        bound = float(Context(2, ROUND_UP).create_decimal(bound))
+        return f"{what}, proven to lie within sin θ ≤ {bound:g} of {target} (0 is the same)."
+    if residuals := summary["residuals"]:
+        return f"{what}, equal to {target} up to a relative residual of {residuals[-1]:.1e}."
+    return f"{what}, equal to {target} up to rounding."
+
+
+def _one_shot_trust(summary: Summary) -> str:
+    weak = [
+        f"PC{number}"
+        for number, agreement in enumerate(summary["agreement"], 1)
+        if agreement < _FAIR_AGREEMENT
+    ]
+    if not weak:
+        return "the sites agree on them, but they show only the variation within sites"
+    which = ", ".join(weak[:3]) + (f" and {len(weak) - 3} more" if len(weak) > 3 else "")
+    return (
+        f"they show only the variation within sites, and the sites disagree on {which}, "
+        "so do not rely on " + ("it" if len(weak) == 1 else "those")
+    )
+
+
+def uploads(summary: Summary) -> Iterator[tuple[str, str, int, str]]:
+    """For each kind of thing that one site sent: what, who can read it, how often and how much."""
+    sizes: dict[tuple[str, bool], list[int]] = {}
+    for entry in summary["site"].get("sent", ()):
+        sizes.setdefault((entry["discloses"], entry["masked"]), []).append(entry["bytes"])
+    for (content, masked), sent in sizes.items():
+        reader = "only the sum over all sites" if masked else "all of it"
+        yield content, reader, len(sent), size_text(sum(sent))
+
+
+def omissions(part: Summary) -> Iterator[str]:
+    """What was dropped or filled in, from a summary or from its entry "site"."""
+    drops = {key: part[key] for key in _REASONS if key in part} | (part.get("dropped") or {})
+    for reason, dropped in drops.items():
+        if dropped:
+            listed = isinstance(dropped, list)
+            yield (
+                f"{counted(len(dropped) if listed else dropped, 'feature')} left out "
+                f"({_REASONS.get(reason, reason.replace('_', ' '))})"
+                + (f": {some_of(dropped)}." if listed else ".")
+            )
+    for change, how in (("swapped", "alleles swapped"), ("flipped", "strand flipped")):
+        if count := part.get(change):
+            yield f"{counted(count, 'variant')} had the {how}, to match the other sites."
+    if cells := part.get("imputed_cells"):
+        yield f"{counted(cells, 'missing cell')} filled with the feature's mean."

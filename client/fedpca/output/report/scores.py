@@ -1,0 +1,119 @@
+"""The score plot: which rows it shows, what names them, and what colours them."""
+
+import logging
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from fedpca.model.components import component_names
+from fedpca.model.result import SiteFit
+from fedpca.output.report.colors import MOST_GROUPS, Coloring
+from fedpca.output.report.scatter import Scatter
+from fedpca.output.report.thinning import MOST_POINTS, rows_to_draw
+from fedpca_common.arrays import Array
+from fedpca_common.errors import some_of
+from fedpca_common.feature_names import feature_key
+
+# Names stand apart from their columns, since polars takes a name like "^a$" for a pattern.
+Labels = dict[str, pl.Series]
+
+_MOST_COLORINGS = 8
+
+_log = logging.getLogger(__name__)
+
+
+def score_plot(
+    sites: Mapping[str, SiteFit], ratios: Sequence[float] | None, color_by: str | None
+) -> Scatter:
+    results = list(sites.values())
+    sizes = np.array([len(result.scores) for result in results])
+    labels = _stacked_labels(results)
+    chosen = _find(color_by, list(labels), len(sites) > 1)
+    rows = rows_to_draw([result.scores for result in results], _group_sizes(chosen, labels, sizes))
+
+    starts = np.cumsum(sizes) - sizes
+    homes = np.searchsorted(starts, rows, "right") - 1
+    own_rows = rows - starts[homes]
+    values = np.empty((len(rows), results[0].scores.shape[1]))
+    for home, result in enumerate(results):
+        values[homes == home] = result.scores[own_rows[homes == home]]
+    shown = {name: column.gather(rows).fill_null("") for name, column in labels.items()}
+
+    colorings = [Coloring.of(name, shown[name].to_list()) for name in _groupings(shown, chosen)]
+    if len(sites) > 1:
+        order = list(sites)
+        by_site = Coloring.of("site", [order[home] for home in homes.tolist()], order)
+        colorings.insert(0 if chosen is None else 1, by_site)
+
+    names = component_names(values.shape[1])
+    titles = names.copy()
+    if ratios:
+        titles = [f"{name} ({ratio:.2%})" for name, ratio in zip(names, ratios, strict=True)]
+    if len(names) == 1:
+        values = np.column_stack([values, rows + 1])
+        names, titles = [*names, "row"], [*titles, "Row"]
+    colorings.append(Coloring.plain(len(rows)))
+    return Scatter(values, names, titles, _ids(shown, own_rows), colorings, int(sizes.sum()))
+
+
+def _stacked_labels(results: Sequence[SiteFit]) -> Labels:
+    """All the sites' label columns. A site that lacks one has empty cells there."""
+    pieces: dict[str, tuple[str, dict[int, pl.Series]]] = {}
+    for home, result in enumerate(results):
+        for column in () if result.labels is None else result.labels.get_columns():
+            _, parts = pieces.setdefault(feature_key(column.name), (column.name, {}))
+            parts.setdefault(home, column.alias("label").cast(pl.String))
+    return {
+        name: pl.concat(
+            parts[home]
+            if home in parts
+            else pl.Series("label", [], pl.String).clear(len(result.scores))
+            for home, result in enumerate(results)
+        )
+        for name, parts in pieces.values()
+    }
+
+
+def _find(wanted: str | None, columns: list[str], several_sites: bool) -> str | None:
+    """The column to colour by. A name that fits none costs only a warning."""
+    if wanted is None:
+        return None
+    found = next((name for name in columns if feature_key(name) == feature_key(wanted)), None)
+    if found is None and not (several_sites and feature_key(wanted) == "site"):
+        _log.warning(
+            "--color-by %r names no label column, so the report has its usual colours. %s "
+            "A column of numbers is a label only if --id names it.",
+            wanted,
+            f"The labels are {some_of(columns, 10)}." if columns else "The data has no labels.",
+        )
+    return found
+
+
+def _group_sizes(chosen: str | None, labels: Labels, sizes: Array) -> Array | None:
+    if sizes.sum() <= MOST_POINTS:
+        return None
+    if chosen is None:
+        return np.repeat(sizes.astype(np.uint32), sizes)
+    return labels[chosen].to_frame().select(pl.len().over("label")).to_series().to_numpy()
+
+
+def _is_grouping(column: pl.Series) -> bool:
+    return column.n_unique() <= min(MOST_GROUPS, len(column) / 2)
+
+
+def _groupings(labels: Labels, chosen: str | None) -> list[str]:
+    """The chosen column first, then those that sort the rows into a few groups."""
+    few = [
+        name
+        for name, column in labels.items()
+        if name == chosen or (_is_grouping(column) and column.n_unique() > 1)
+    ]
+    return sorted(few, key=lambda name: name != chosen)[:_MOST_COLORINGS]
+
+
+def _ids(labels: Labels, own_rows: Array) -> list[str]:
+    """The column that tells the rows apart best, or else the rows' numbers."""
+    best = max(labels.values(), key=pl.Series.n_unique, default=None)
+    names = [""] * len(own_rows) if best is None or _is_grouping(best) else best.to_list()
+    return [name or f"row {row + 1}" for name, row in zip(names, own_rows.tolist(), strict=True)]

@@ -1,0 +1,1 @@
+"""Opens a site's data. Rows know nothing of studies."""

@@ -1,0 +1,1 @@
+"""Genotypes, from the files of PLINK and from VCF."""

@@ -1,0 +1,33 @@
+"""How to read genotypes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from fedpca.readers.opening import SharedOptions
+from fedpca_common.options import Help
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenotypeOptions(SharedOptions):
+    extract: Annotated[
+        Sequence[str],
+        Help(
+            "Genotypes: use only the variant IDs or regions in this file. Repeat for more.",
+            metavar="FILE",
+        ),
+    ] = ()
+    keep: Annotated[
+        Sequence[str],
+        Help(
+            "Genotypes: use only the people in this file, as FID IID or IID. Repeat for more.",
+            metavar="FILE",
+        ),
+    ] = ()
+    uncorrected: Annotated[
+        bool,
+        Help(
+            "Genotypes, in a projection: do not correct for shrinkage and missing calls. "
+            "Use it for people who were in the study."
+        ),
+    ] = False

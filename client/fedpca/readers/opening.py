@@ -1,0 +1,78 @@
+"""What the readers of every kind of data share: their options, and the opening of files."""
+
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import IO, Annotated, Self, cast
+
+from fedpca_common.errors import InputError
+from fedpca_common.options import Help
+
+# Where the system does not say, as on Windows.
+_USUAL_MEMORY = 8 * 2**30
+_SIZE = re.compile(r"(\d+\.?\d*) *([KMGT])i?B?", re.IGNORECASE)
+
+
+def listed(names: Sequence[str]) -> tuple[str, ...]:
+    """One name is a list of one, not a list of letters."""
+    return (
+        tuple(map(str, names))
+        if isinstance(names, Iterable) and not isinstance(names, str)
+        else (str(names),)
+    )
+
+
+def format_suffix(path: Path) -> str:
+    """The suffix before any .gz, in lower case."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+@contextmanager
+def open_binary(path: Path) -> Iterator[IO[bytes]]:
+    """The file's bytes, unpacked if it is named .gz."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            yield cast(IO[bytes], stream)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is not a whole gzip file.", "Get a fresh copy.") from error
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedOptions:
+    memory: Annotated[
+        str | None,
+        Help(
+            "Stream data that is larger than this, such as 500M or 2G. Default: half the memory.",
+            metavar="SIZE",
+        ),
+    ] = None
+    exclude: Annotated[
+        Sequence[str],
+        Help(
+            "A table's column that is not a feature, or a file of variant IDs or regions. "
+            "Repeat for more."
+        ),
+    ] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "exclude", listed(self.exclude))
+
+    def with_share(self, share: float) -> Self:
+        """These options for one of several readers, which divide the memory."""
+        return replace(self, memory=f"{max(self.memory_bytes * share / 1024, 1):.3f}K")
+
+    @property
+    def memory_bytes(self) -> int:
+        if self.memory is None:
+            if not hasattr(os, "sysconf"):
+                return _USUAL_MEMORY // 2
+            return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+        match = _SIZE.fullmatch(self.memory.strip())
+        if not match or not float(match[1]):
+            raise InputError(f"--memory is {self.memory!r}.", "Give a size such as 500M or 2G.")
+        return int(float(match[1]) * 1024 ** (1 + "KMGT".index(match[2].upper())))

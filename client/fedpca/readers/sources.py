@@ -1,0 +1,37 @@
+"""Opens whatever a user passes as data."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from fedpca.readers.genotypes.formats import genotype_file
+from fedpca.readers.genotypes.options import GenotypeOptions
+from fedpca.readers.tables.options import TableOptions
+from fedpca_common.errors import InputError
+
+if TYPE_CHECKING:
+    from fedpca.readers.dataset import Dataset
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions(TableOptions, GenotypeOptions):
+    """How to read a site's data. These settings stay at the site."""
+
+
+def open_dataset(data: object, options: ReadOptions) -> "Dataset":
+    """`data` is a path, an object in memory, or a dataset that is already open."""
+    from fedpca.readers.dataset import Dataset
+
+    if isinstance(data, Dataset):
+        return data
+    if path := genotype_file(data):
+        from fedpca.readers.genotypes.cohort import Cohort
+
+        return Cohort(path, options)
+    if options.extract or options.keep:
+        raise InputError(
+            f"--{'extract' if options.extract else 'keep'} applies only to genotypes.",
+            "Leave it out, or pass a .bed, .pgen, VCF or BCF file.",
+        )
+    from fedpca.readers.tables.readers import open_table
+
+    return open_table(data, options)

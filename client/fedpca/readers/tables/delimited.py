@@ -1,0 +1,213 @@
+"""CSV and its kin, as a sheet. Polars parses the text once, a chunk at a time."""
+
+import codecs
+import csv
+import io
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from fedpca.matrices.blocks import block_bytes
+from fedpca.readers.opening import open_binary
+from fedpca.readers.separators import SEPARATORS, find_separator
+from fedpca.readers.tables.cells import MISSING, decimal_mark, is_number
+from fedpca.readers.tables.header import HEAD_ROWS, find_header
+from fedpca.readers.tables.options import TableOptions
+from fedpca.readers.tables.sheets import Batch, Sheet, code_columns, frame_of, text_columns
+from fedpca_common.errors import InputError
+
+_CHUNK_BYTES = 2**23
+_HEAD_CHARACTERS = 2**22
+_MOST_ROW_BYTES = 2**29
+# One chunk is converted while the next is parsed.
+_IN_FLIGHT = 3
+
+
+@contextmanager
+def reading_text(path: Path, encoding: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise InputError(
+            f"{path} is not {encoding} text.",
+            "Save it as UTF-8, or name its encoding, such as --encoding cp1252 or utf-16.",
+        ) from error
+    except csv.Error as error:
+        raise InputError(
+            f"{path} cannot be read as a table: {error}.", "Look for a quote that is not closed."
+        ) from error
+
+
+class Delimited(Sheet):
+    def __init__(self, path: Path, options: TableOptions) -> None:
+        self.source, self._path, self._options = str(path), path, options
+        self._is_utf8 = codecs.lookup(options.encoding).name in ("utf-8", "utf-8-sig")
+        with reading_text(path, options.encoding), self._open_text() as text:
+            lines = self._head_lines(text)
+            # Polars takes UTF-8 with LF or CRLF as it is.
+            self._is_raw = self._is_utf8 and text.newlines != "\r"
+            self._separator = find_separator([*filter(str.strip, lines)][-20:], is_value=is_number)
+            reader = csv.reader(lines, delimiter=self._separator)
+            head, ends = [], [0]
+            for row in reader:
+                head.append([cell.strip() for cell in row])
+                ends.append(reader.line_num)
+        header = find_header(self.source, head, options)
+        self.names, self.named = header.names, header.named
+        self._rows_above, self._lines_above = header.start, ends[header.start]
+
+        sample = head[header.start :]
+        frame = frame_of(sample, len(self.names))
+        self.text_columns, self.codes = text_columns(frame), code_columns(self.names, frame)
+        numeric = [j for j in range(len(self.names)) if j not in self.text_columns][:500]
+        cells = [row[j] for row in sample for j in numeric if j < len(row)]
+        self.decimal = options.decimal or decimal_mark(
+            cells, "," if self._separator == ";" else "."
+        )
+        markers = Counter(cell for cell in cells if cell and cell in MISSING)
+        self._marker = markers.most_common(1)[0][0] if markers else None
+        self.note = f"text separated by {SEPARATORS[self._separator]}, {header.note}"
+        self.note += ", decimal commas" if self.decimal == "," else ""
+
+    @contextmanager
+    def _open_text(self) -> Iterator[io.TextIOWrapper]:
+        encoding = "utf-8-sig" if self._is_utf8 else self._options.encoding
+        with open_binary(self._path) as stream, io.TextIOWrapper(stream, encoding) as text:
+            yield text
+
+    def _head_lines(self, text: IO[str]) -> list[str]:
+        lines, size, filled = [], 0, 0
+        while filled < HEAD_ROWS and (size < _HEAD_CHARACTERS or filled < 12):
+            line = text.readline(_MOST_ROW_BYTES)
+            if not line:
+                break
+            if "\0" in line:
+                raise UnicodeError
+            self._check_length(len(line))
+            lines.append(line)
+            size += len(line)
+            filled += bool(line.strip()) or size >= _HEAD_CHARACTERS
+        return lines
+
+    def _check_length(self, size: int) -> None:
+        if size >= _MOST_ROW_BYTES:
+            raise InputError(
+                f"{self.source} has a row of more than {_MOST_ROW_BYTES >> 20} MB.",
+                "Look for a quote that is not closed.",
+            )
+
+    def _chunks(self) -> Iterator[bytes]:
+        """Whole rows below the header, in UTF-8."""
+        size = max(_CHUNK_BYTES, 4096 * len(self.names))
+        size = min(size, max(4096, block_bytes(self._options.memory_bytes) // 8))
+        with open_binary(self._path) if self._is_raw else self._open_text() as stream:
+
+            def utf8(part: str | bytes) -> bytes:
+                return part if isinstance(part, bytes) else part.encode()
+
+            for _ in range(self._lines_above):
+                stream.readline()
+            while chunk := utf8(stream.read(size)):
+                parts = [
+                    chunk.removeprefix(codecs.BOM_UTF8),
+                    utf8(stream.readline(_MOST_ROW_BYTES)),
+                ]
+                quotes = sum(part.count(b'"') for part in parts if b'"' in part)
+                length = len(parts[1])
+                while quotes % 2 and parts[-1] and length < _MOST_ROW_BYTES:
+                    parts.append(utf8(stream.readline(_MOST_ROW_BYTES)))
+                    quotes, length = quotes + parts[-1].count(b'"'), length + len(parts[-1])
+                self._check_length(length)
+                yield b"".join(parts)
+
+    def batches(self, features: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
+        above = self._rows_above
+        pending = deque[Future[tuple[Batch, int]]]()
+        with (
+            reading_text(self._path, self._options.encoding),
+            ThreadPoolExecutor(_IN_FLIGHT) as pool,
+        ):
+            for chunk in chain(self._chunks(), [b""]):
+                if chunk:
+                    pending.append(pool.submit(self._parse, chunk, features, labels))
+                while len(pending) > (_IN_FLIGHT if chunk else 0):
+                    try:
+                        batch, height = pending.popleft().result()
+                    except _Ragged as ragged:
+                        row, cells = ragged.args
+                        raise InputError(
+                            f"{self.source}, row {above + row}, has {cells} cells, and the table "
+                            f"has {len(self.names)} columns.",
+                            "Correct the row, or remove it if it is a note.",
+                        ) from None
+                    yield replace(batch, rows=batch.rows + above)
+                    above += height
+
+    def _parse(
+        self, chunk: bytes, features: Sequence[int], labels: Sequence[int]
+    ) -> tuple[Batch, int]:
+        frame = self._as_numbers(chunk, features)
+        if frame is None:
+            frame = self._as_cells(chunk)
+        return self.split(frame, features, labels, 0), frame.height
+
+    def _as_numbers(self, chunk: bytes, features: Sequence[int]) -> pl.DataFrame | None:
+        """The quick way, for a chunk whose cells are numbers or the file's usual missing value."""
+        if not features or (self.decimal == "," and b"." in chunk):
+            return None
+        schema: dict[str, type[pl.DataType]] = {str(j): pl.String for j in range(len(self.names))}
+        numeric = [str(j) for j in features]
+        with suppress(pl.exceptions.PolarsError):
+            frame = pl.read_csv(
+                chunk,
+                has_header=False,
+                separator=self._separator,
+                schema=schema | dict.fromkeys(numeric, pl.Float64),
+                null_values=dict.fromkeys(numeric, self._marker) if self._marker else None,
+                decimal_comma=self.decimal == ",",
+            )
+            # A row of missing values is data, and an empty row is not. Here they look alike.
+            alike = (
+                self._marker and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item()
+            )
+            if not alike and not self._may_be_short(chunk, frame):
+                return frame
+        return None
+
+    def _may_be_short(self, chunk: bytes, frame: pl.DataFrame) -> bool:
+        """Polars fills a short row with nulls, which would hide a damaged file."""
+        if not frame.to_series(-1).null_count():
+            return False
+        separators = chunk.count(self._separator.encode())
+        if b'"' in chunk:
+            quoted = pl.col(pl.String).str.count_matches(self._separator, literal=True).sum()
+            separators -= sum(column.item() for column in frame.select(quoted))
+        return separators != frame.height * (frame.width - 1)
+
+    def _as_cells(self, chunk: bytes) -> pl.DataFrame:
+        """Every cell as text. A chunk that polars finds irregular is split row by row."""
+        width = len(self.names)
+        schema = dict.fromkeys(map(str, range(width)), pl.String)
+        with suppress(pl.exceptions.PolarsError):
+            frame = pl.read_csv(chunk, has_header=False, separator=self._separator, schema=schema)
+            if not self._may_be_short(chunk, frame):
+                return frame
+        text = io.StringIO(chunk.decode(), newline=None)
+        rows = list(csv.reader(text, delimiter=self._separator, strict=True))
+        for number, row in enumerate(rows, 1):
+            if len(row) != width:
+                if any(map(str.strip, islice(row, width if len(row) > width else 0, None))):
+                    raise _Ragged(number, len(row))
+                row[:] = (row + [""] * width)[:width]
+        return frame_of(rows, width).with_columns(pl.all().replace("", None))
+
+
+class _Ragged(Exception):
+    """A row's number in its chunk, and its number of cells."""

@@ -1,0 +1,132 @@
+"""Finds where a sheet's rows begin and what its columns are called, from its first rows.
+
+Feature names leave the site, so a row is a header only where it cannot be data: it has words, and
+no number, above the columns that hold numbers. A row with both is an error, never a guess.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from fedpca.readers.tables.cells import MISSING, is_number, is_word
+from fedpca.readers.tables.options import TableOptions
+from fedpca.readers.tables.roles import is_id_name
+from fedpca_common.errors import InputError
+from fedpca_common.feature_names import positional_names
+
+#: How many of a sheet's first rows to look at. Titles may fill half of them.
+HEAD_ROWS = 100
+
+# The cell above the feature names in a transposed file.
+_CORNER = re.compile(r"(gene|feature|probe|variable|protein|symbol|name)s?", re.IGNORECASE)
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class TableHeader:
+    """`start` counts the rows above the data. `named` is false where names count the columns."""
+
+    names: list[str]
+    named: bool
+    start: int
+    note: str
+
+
+def find_header(source: str, head: list[Row], options: TableOptions) -> TableHeader:
+    """`head` holds the first rows, with their cells stripped, and empty ones in place."""
+    rows = {number: row for number, row in enumerate(head) if any(row)}
+    if not rows:
+        raise InputError(f"{source} is empty.", "Check the file.")
+    body = list(rows.values())[len(rows) // 2 :]
+    width = Counter(map(len, body)).most_common(1)[0][0]
+    columns = list(zip(*[row for row in body if len(row) == width][-12:], strict=True))
+    numeric = [j for j, cells in enumerate(columns) if _holds_numbers(cells)]
+    text = [j for j, cells in enumerate(columns) if all(map(is_word, cells))]
+
+    def aligned(row: Row) -> Row:
+        # R writes no name for the row names. A separator that ends each data row looks alike.
+        if len(row) == width - 1 and any(columns[-1]):
+            return ["", *row]
+        return row + [""] * (width - len(row))
+
+    def words(row: Row) -> int:
+        cells = aligned(row)
+        return sum(is_word(cells[j]) for j in numeric)
+
+    def numbers(row: Row) -> list[str]:
+        cells = aligned(row)
+        return [cells[j] for j in numeric if cells[j] not in ("", "NA") and not is_word(cells[j])]
+
+    # Titles are above the first row that is as wide as the table, or that is plainly data.
+    top = next(iter(rows))
+    for top, row in rows.items():  # noqa: B007
+        filled = sum(map(bool, row))
+        titled = is_word(next(filter(None, row))) or len(row) < width - 1
+        if not (titled and (filled <= max(1, width // 2) or len(row) < width - 1) and width > 1):
+            break
+    else:
+        top = next(iter(rows))
+    # A title may have as many separators as a row, but it has fewer words than the header.
+    for number in [number for number in rows if number > top][:10]:
+        if not words(rows[number]) or not words(rows[top]) or options.header:
+            break
+        if words(rows[number]) > words(rows[top]) or len(rows[top]) > width == len(rows[number]):
+            top = number
+
+    first = aligned(rows[top])
+    counted = [cell for cell in first if is_number(cell)]
+    others = [cell for cell in first if cell and not is_number(cell)]
+    hinted = any(is_id_name(first[j]) or _CORNER.fullmatch(first[j]) for j in text)
+    from_pandas = (
+        len(counted) > 1
+        and counted == positional_names(len(counted))
+        and not MISSING.intersection(others)
+        and (not others or hinted or words(rows[top]) > 0 or len(counted) > 4)
+    )
+    if not (options.header or from_pandas):
+        has_names = words(rows[top]) > 0 or hinted or len(rows[top]) == width - 1
+        if has_names and (found := numbers(rows[top])):
+            cell = next((first[j] for j in numeric if is_word(first[j])), first[0])
+            raise InputError(
+                f"{source}, row {top + 1}, may be a header or data: it has {cell[:40]!r} in column "
+                f"{first.index(cell) + 1}, and also {found[0][:40]!r} above a column of numbers.",
+                "If it names the columns, pass --header. If it is data, correct the cell.",
+            )
+        alike = [j for j in text if _is_like(first[j], columns[j])] if words(rows[top]) else []
+        if alike and not options.transpose:
+            raise InputError(
+                f"{source}, row {top + 1}, may be a header or data: it has words above the "
+                f"numbers, but {first[alike[0]][:40]!r} looks like the cells below it.",
+                "If it names the columns, pass --header. If it is data, correct its cells.",
+            )
+        if numeric and not words(rows[top]):
+            # With no header, a sparse first row is data and no title.
+            start = next(n for n, row in rows.items() if n == top or _is_data(row, width, numeric))
+            return TableHeader(positional_names(width), False, start, "no header")
+    for number, row in rows.items():
+        if number < top and _is_data(row, width, numeric) and len(numbers(row)) > 1:
+            raise InputError(
+                f"{source}, row {number + 1}, holds numbers, but row {top + 1} may be a header.",
+                "Remove the rows above the header, or correct the cells.",
+            )
+    while len(first) > width and not first[-1]:
+        first.pop()
+    if first[0].startswith("# "):
+        first[0] = first[0][2:]
+    return TableHeader(first, not from_pandas, top + 1, f"header in row {top + 1}")
+
+
+def _holds_numbers(cells: tuple[str, ...]) -> bool:
+    numbers = sum(map(is_number, cells))
+    return numbers > 0 and numbers >= sum(map(is_word, cells))
+
+
+def _is_like(cell: str, below: tuple[str, ...]) -> bool:
+    """Whether only its digits set it apart, as with an ID or a date."""
+    shapes = {re.sub("[0-9]+", "0", text) for text in (cell, *below)}
+    return len(shapes) == 1 and any(map(str.isdigit, cell))
+
+
+def _is_data(row: Row, width: int, numeric: list[int]) -> bool:
+    return len(row) == width and not any(is_word(row[j]) for j in numeric)

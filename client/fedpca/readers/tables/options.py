@@ -1,0 +1,55 @@
+"""How to read a table."""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+from fedpca.readers.opening import SharedOptions, listed
+from fedpca_common.errors import InputError
+from fedpca_common.options import Help
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(SharedOptions):
+    #: Whether a table must have every column that the options name. Where one set of options
+    #: serves several tables, the caller checks `Table.unmatched` across them.
+    strict: ClassVar[bool] = True
+
+    id: Annotated[
+        Sequence[str],
+        Help("A column that is a label, whatever it holds. Repeat for more.", metavar="COLUMN"),
+    ] = ()
+    numeric: Annotated[
+        Sequence[str],
+        Help("A column that is a feature, though it is named like an ID.", metavar="COLUMN"),
+    ] = ()
+    header: Annotated[bool, Help("The first row names the columns, though it holds numbers.")] = (
+        False
+    )
+    transpose: Annotated[bool, Help("The file has one row for each feature.")] = False
+    encoding: Annotated[str, Help("The text's encoding, such as cp1252.", metavar="NAME")] = "utf-8"
+    decimal: Annotated[
+        str | None, Help("The decimal mark, '.' or ','. Default: what the cells show.", metavar="C")
+    ] = None
+    sheet: Annotated[
+        str | None, Help("The sheet of a workbook, or the layer of AnnData.", metavar="NAME")
+    ] = None
+    dask: Annotated[
+        str | None,
+        Help("Keep Parquet parts on the workers of this Dask scheduler.", metavar="ADDRESS"),
+    ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "id", listed(self.id))
+        object.__setattr__(self, "numeric", listed(self.numeric))
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal is {self.decimal!r}.", "Choose '.' or ','.")
+        try:
+            "".encode(codecs.lookup(self.encoding).name)
+        except LookupError:
+            raise InputError(
+                f"--encoding is {self.encoding!r}, which is unknown.",
+                "Name one such as utf-8, cp1252 or utf-16.",
+            ) from None

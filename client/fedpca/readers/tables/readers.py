@@ -1,0 +1,65 @@
+"""Opens any table, and applies the options that name its columns."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fedpca.matrices.transformed import with_columns
+from fedpca.readers.tables.contents import Contents
+from fedpca.readers.tables.files import open_path
+from fedpca.readers.tables.objects import open_object
+from fedpca.readers.tables.options import TableOptions
+from fedpca.readers.tables.roles import Role, chosen_roles
+from fedpca.readers.tables.table import Table
+from fedpca_common.errors import InputError, some_of
+from fedpca_common.feature_names import feature_key
+
+
+def open_table(data: object, options: TableOptions) -> Table:
+    if isinstance(data, str | os.PathLike):
+        source, contents = str(data), open_path(Path(data), options)
+    else:
+        source, contents = open_object(data, options)
+    contents = _apply_choices(contents, options)
+    table = Table(source, contents, options.memory_bytes)
+    if chosen := [*options.id, *options.numeric, *options.exclude]:
+        labels = [] if contents.labels is None else contents.labels.columns
+        known = set(map(feature_key, [*contents.features, *labels, *dict(contents.others)]))
+        table.unmatched = [name for name in chosen if feature_key(name) not in known]
+        if table.unmatched and options.strict:
+            raise no_such_column(source, table.unmatched)
+    return table
+
+
+def no_such_column(source: str, names: list[str]) -> InputError:
+    return InputError(
+        f"{source} has no column {some_of(names)}.",
+        "Check --id, --numeric and --exclude. `fedpca check DATA` lists the columns.",
+    )
+
+
+def _apply_choices(contents: Contents, options: TableOptions) -> Contents:
+    """Apply --id and --exclude to what is a matrix already, such as an array."""
+    chosen = chosen_roles(options)
+    roles = [chosen.get(feature_key(name)) for name in contents.features] if chosen else []
+    gone = {j: role for j, role in enumerate(roles) if role and role is not Role.FEATURE}
+    if not gone:
+        return contents
+    kept = np.delete(np.arange(len(roles)), list(gone))
+    labels, memory = contents.labels, options.memory_bytes
+    for j in (j for j, role in gone.items() if role is Role.CHOSEN):
+        import polars as pl
+
+        alone = with_columns(contents.matrix, np.array([j]), memory)
+        values = alone.times(np.ones((1, 1)), np.zeros(1))[:, 0]
+        text = pl.Series(contents.features[j], values).cast(pl.String).str.strip_suffix(".0")
+        labels = text.to_frame() if labels is None else labels.with_columns(text)
+    return replace(
+        contents,
+        matrix=with_columns(contents.matrix, kept, memory),
+        features=[contents.features[j] for j in kept],
+        labels=labels,
+        others=[*contents.others, *((contents.features[j], role) for j, role in gone.items())],
+    )

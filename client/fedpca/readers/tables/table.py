@@ -1,0 +1,81 @@
+"""An open table: its rows, its names, and its columns as a study or a model sees them."""
+
+from itertools import compress
+
+import numpy as np
+
+from fedpca.matrices.matrix import Matrix
+from fedpca.matrices.transformed import negative_columns, transformed
+from fedpca.readers.dataset import Dataset
+from fedpca.readers.opening import SharedOptions
+from fedpca.readers.tables.contents import Contents
+from fedpca_common.arrays import Array, pack_json
+from fedpca_common.errors import InputError, some_of
+from fedpca_common.feature_names import feature_key
+
+
+class Table(Dataset):
+    """`memory` bounds what a transform may hold, in bytes."""
+
+    kind = "table"
+
+    def __init__(self, source: str, contents: Contents, memory: int | None = None) -> None:
+        contents.check(source)
+        self.source, self.contents = source, contents
+        self.matrix, self.features, self.named = contents.matrix, contents.features, contents.named
+        self.n_rows, self.labels = self.matrix.shape[0], contents.labels
+        #: The names in the reader's options that no column has.
+        self.unmatched: list[str] = []
+        self.memory = memory or SharedOptions().memory_bytes
+        self._transformed: tuple[str, Array, Matrix] | None = None
+
+    def digest(self) -> bytes:
+        return self.matrix.digest() + pack_json(self.features).tobytes()
+
+    def describe(self) -> list[str]:
+        return self.contents.describe(self.source)
+
+    def check_counts(self, transform: str, columns: Array) -> None:
+        if transform == "none":
+            return
+        if (negative := columns[negative_columns(self.matrix, self.memory)[columns]]).size:
+            raise InputError(
+                f"The transform {transform} is for counts, and {self.source} has negative values "
+                f"in {some_of([self.features[j] for j in negative])}.",
+                "Pass the raw counts, or leave those columns out with --exclude.",
+            )
+
+    def rows(self, transform: str, columns: Array) -> Matrix:
+        """The rows as a study sees them.
+
+        A row's total is over the study's features, so that it means the same at every site.
+        """
+        known = self._transformed
+        if known is None or known[0] != transform or not np.array_equal(known[1], columns):
+            known = (transform, columns, transformed(self.matrix, transform, columns, self.memory))
+            self._transformed = known
+        return known[2]
+
+    def locate(self, features: list[str], named: bool, by_name: bool = False) -> Array:
+        """This table's column for each of a study's features."""
+        if not ((named and self.named) or by_name):
+            if len(features) != len(self.features):
+                raise InputError(
+                    f"{self.source} has {len(self.features):,} features, not {len(features):,}, "
+                    "and without names on both sides they can only match by position.",
+                    "Give it the same columns as the study had.",
+                )
+            return np.arange(len(features))
+        own = {feature_key(name): index for index, name in enumerate(self.features)}
+        columns = np.array([own.get(feature_key(name), -1) for name in features], np.int64)
+        if lacking := list(compress(features, columns < 0)):
+            roles = {
+                feature_key(name): role for name, role in self.contents.others if role.is_label
+            }
+            if label := next((name for name in lacking if feature_key(name) in roles), None):
+                raise InputError(
+                    f"Column {label!r} is a {roles[feature_key(label)].value} in {self.source}.",
+                    "The study has it as a feature. Correct its cells, or name it with --numeric.",
+                )
+            raise InputError(f"{self.source} lacks the columns {some_of(lacking)}.", "Add them.")
+        return columns

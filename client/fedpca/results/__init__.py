@@ -1,1 +1,0 @@
-"""What a study leaves behind: the model, the scores and their files."""

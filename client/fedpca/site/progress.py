@@ -1,0 +1,20 @@
+"""What a long job tells whoever watches it. This base class tells nobody."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from fedpca_common.protocol.status import Status
+
+
+class Progress:
+    def working(self, activity: str) -> None:
+        """Local work has begun, such as reading a file."""
+
+    def waiting(self, status: "Status") -> None:
+        """The study waits for other sites, or for the coordinator."""
+
+    def answering(self, round_number: int, kind: str, residual: float) -> None:
+        """A question has come. `residual` is the solver's so far, or 0."""
+
+    def note(self, text: str) -> None:
+        """Something that should stay on the screen."""

@@ -1,0 +1,1 @@
+"""The projection average of the sites' bases."""

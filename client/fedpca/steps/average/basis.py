@@ -1,0 +1,85 @@
+"""A site's own top directions, if its limits let it use them."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fedpca.steps.products.solve import take_block
+from fedpca.steps.study import Study, Turns, answer_if_asked
+from fedpca_common.arrays import Array, Arrays
+from fedpca_common.crypto import fixedpoint
+from fedpca_common.errors import RefusedError, StudyFailedError
+from fedpca_common.linalg import averaging
+from fedpca_common.linalg.eigensolver import Eigenpairs, block_width
+from fedpca_common.steps.average import SKETCH
+
+# In `auto` a basis only has to pass a check at sin θ 0.05, and the study can do without it. So it
+# is rough, and a site that cannot find it quickly objects instead.
+_ROUGH_TOLERANCE = 2e-3
+_ROUGH_PRODUCTS = 6
+_ROUGH_GAP = 1.3
+
+
+class Basis:
+    """It is computed when it is first needed, so a restart past its rounds skips that."""
+
+    def __init__(self, study: Study[Any, Any]) -> None:
+        self._study = study
+
+    @cached_property
+    def found(self) -> Eigenpairs | RefusedError:
+        """This site's own eigenpairs, or the reason why it will not use them."""
+        plan, rows, limits = self._study.plan, self._study.rows, self._study.limits
+        if not limits.allows_basis(rows.n_rows, plan.k):
+            return RefusedError("This site has too few rows to hide them in a basis.")
+        if plan.pooled:
+            pairs = rows.principal_axes(
+                plan.k, tol=_ROUGH_TOLERANCE, max_products=_ROUGH_PRODUCTS, least_gap=_ROUGH_GAP
+            )
+            if not pairs.converged:
+                return RefusedError("This site has no clear basis.")
+        else:
+            # The angle is the residual over the gap, and the average magnifies it again.
+            pairs = rows.principal_axes(plan.k, tol=plan.tol / 10)
+            if not pairs.converged:
+                raise StudyFailedError("This site's basis did not converge.", "Raise --tol.")
+        if not limits.allows_leverage(leverage := rows.leverage(pairs)):
+            return RefusedError(
+                f"A row of {self._study.dataset.source} has leverage {leverage:.2f} in its basis, "
+                f"which would show that row. The limit is {limits.max_leverage:g}.",
+                "Use the default method or a smaller -k, or raise --max-leverage.",
+            )
+        return pairs
+
+    @property
+    def pairs(self) -> Eigenpairs:
+        if isinstance(self.found, RefusedError):
+            raise self.found
+        return self.found
+
+    @cached_property
+    def columns(self) -> Array:
+        """K columns, of which those beyond the site's rank are 0."""
+        vectors = self.pairs.vectors
+        return np.pad(vectors, ((0, 0), (0, self._study.plan.k - vectors.shape[1])))
+
+    @property
+    def share(self) -> float:
+        """This site's weight in the average."""
+        return self._study.rows.n_rows / self._study.pooled_rows
+
+    def sketch(self) -> Turns[bool]:
+        """Answer one wide sketch or several narrow ones, and say whether any was asked."""
+        study, plan = self._study, self._study.plan
+        whole = averaging.sketch_width(study.rows.dim, plan.k, len(plan.sites))
+
+        def product(asked: Arrays) -> Arrays:
+            block = take_block(study, asked, whole or block_width(plan.k))
+            term = averaging.projector_product(self.share, self.columns, block)
+            return {"product": fixedpoint.encode(term)}
+
+        asked = again = yield from answer_if_asked(SKETCH, product)
+        while again and not whole:
+            again = yield from answer_if_asked(SKETCH, product)
+        return asked

@@ -1,0 +1,66 @@
+"""A plan in plain words. A site answers only the rounds that these words list."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib import import_module
+from typing import Self
+
+from fedpca.readers.dataset import Dataset
+from fedpca_common.protocol.plan import Plan
+from fedpca_common.protocol.rounds import Round
+from fedpca_common.steps.order import rounds_of, steps_of
+
+
+@dataclass(frozen=True)
+class Consent:
+    plan: Plan
+    dataset: Dataset
+    rounds: list[Round]
+
+    @classmethod
+    def of(cls, plan: Plan, dataset: Dataset) -> Self:
+        return cls(plan, dataset, rounds_of(plan, dataset.kind))
+
+    def leaving(self) -> list[str]:
+        """A line for each round. The first features are shown, since a misread file errs there."""
+        lines = []
+        for round_ in self.rounds:
+            often = f", up to {most} times" if (most := round_.most(self.plan)) > 1 else ""
+            lines.append(
+                f"  - {'masked' if round_.masked else 'readable'}{often}: {round_.discloses}"
+            )
+        listing = import_module(f"fedpca.steps.features.{self.dataset.kind}")
+        features = listing.describe(self.plan, self.dataset)
+        return [*lines, features, "Rows, IDs, labels and scores stay here."]
+
+    def text(self, site: str) -> str:
+        plan, dataset = self.plan, self.dataset
+        scaling = "each site's own mean" if plan.within_site else "the pooled mean"
+        deadline = datetime.fromtimestamp(plan.deadline, UTC)
+        told = [notice.tells for step in steps_of(plan, dataset.kind) for notice in step.notices]
+        lines = [
+            f"Study {plan.name}: {plan.k} components by method {plan.method}, centred on {scaling}"
+            + (", standardized." if plan.standardize else "."),
+            f"Sites: {', '.join(plan.sites)}. Deadline: {deadline:%Y-%m-%d %H:%M} UTC.",
+            f"Site {site} has {dataset.n_rows:,} rows in {dataset.source}. This will leave it:",
+            *self.leaving(),
+            *_cautions(plan),
+            f"The other sites get the result, and: {'; '.join(told)}.",
+            "The result describes the pooled data, and can show that a known person took part.",
+        ]
+        return "\n".join(lines)
+
+
+def _cautions(plan: Plan) -> list[str]:
+    if not plan.masked:
+        return [
+            "The coordinator can read this site's basis. With it, someone who holds a person's "
+            "data can tell that the person is at this site."
+        ]
+    cautions = ["Of what is masked, the coordinator can read only the sum over all sites."]
+    if len(plan.sites) == 2:
+        cautions.append(
+            "With only two sites, the masks do not hide this site from the other one, which can "
+            "subtract its own part from a sum."
+        )
+    return cautions

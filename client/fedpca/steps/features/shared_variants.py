@@ -1,0 +1,89 @@
+"""A site's genotypes at a study's variants: in the study's order, and counting its ALT allele."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from fedpca.matrices.packed import PackedGenotypes, oriented
+from fedpca.matrices.standardized import Standardized
+from fedpca_common.arrays import Array
+from fedpca_common.errors import ProtocolError
+from fedpca_common.genetics import variants as lists
+
+
+class Selection:
+    """Some of the shared variants. Variant j is column `columns[j]` of `matrix`.
+
+    The matrix keeps the file's order, so that a pass reads the file from start to end.
+    """
+
+    def __init__(self, source: PackedGenotypes, rows: Array, swapped: Array) -> None:
+        order = np.argsort(rows, kind="stable")
+        self.matrix, self.swapped = source.select(rows[order]), swapped
+        self.columns = np.empty_like(order)
+        self.columns[order] = np.arange(len(order))
+
+    @cached_property
+    def counts(self) -> Array:
+        """Three rows: the people with 0, 1 and 2 ALT alleles."""
+        counts = self.matrix.counts.T.take(self.columns, axis=1)
+        return np.where(self.swapped, counts[::-1], counts)
+
+    @cached_property
+    def observed(self) -> Array:
+        observed: Array = self.counts.sum(axis=0)
+        return observed
+
+    @property
+    def alleles(self) -> Array:
+        alleles: Array = self.counts[1] + 2 * self.counts[2]
+        return alleles
+
+    def mean(self, otherwise: Array) -> Array:
+        mean: Array = np.divide(
+            self.alleles, self.observed, out=otherwise.astype(np.float64), where=self.observed > 0
+        )
+        return mean
+
+    def standardized(self, center: Array, weight: Array) -> Standardized:
+        return oriented(self.matrix, self.columns, self.swapped, center, weight)
+
+
+class SharedVariants:
+    """The coordinator's list, found among the variants that the site offered.
+
+    `matrix` has a column for each variant of `own`.
+    """
+
+    #: What became of each variant, and the counts by which those in use are scaled.
+    fate: Array
+    alleles: Array
+    observed: Array
+
+    def __init__(
+        self, packed: Array, by_id: bool, own: pl.DataFrame, matrix: PackedGenotypes
+    ) -> None:
+        self.packed, self.by_id, self.own, self._matrix = packed, by_id, own, matrix
+        self.variants = lists.unpack_variants(packed)
+        self.alignment = lists.align(self.variants, own, by_id)
+        rows = self.alignment.rows
+        if rows.min() < 0 or np.bincount(rows).max() > 1:
+            raise ProtocolError("The coordinator lists a variant twice, or one that is not here.")
+        if not self.variants.select(lists.PLACE).to_series().is_sorted():
+            raise ProtocolError("The coordinator's variants are not in the order of the genome.")
+        self._last: tuple[Array, Selection] | None = None
+
+    def select(self, indices: Array) -> Selection:
+        """The last selection is kept, so that its counts and packed calls are made only once."""
+        if not self.alignment.fits[indices].all():
+            raise ProtocolError("The coordinator uses a variant whose alleles differ here.")
+        source, rows = self._matrix, self.alignment.rows[indices]
+        if self._last:
+            before, last = self._last
+            if np.array_equal(before, indices):
+                return last
+            if np.isin(indices, before, kind="table").all():
+                source, rows = last.matrix, last.columns[np.searchsorted(before, indices)]
+        self._last = indices, Selection(source, rows, self.alignment.swapped[indices])
+        return self._last[1]

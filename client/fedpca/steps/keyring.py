@@ -1,0 +1,104 @@
+"""A site's key for one study, and its checks on the keys of its peers."""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+
+from fedpca_common.arrays import Array, Arrays, pack_json, take, unpack_json
+from fedpca_common.crypto import certificates
+from fedpca_common.crypto.certificates import Holder
+from fedpca_common.crypto.credentials import Credentials
+from fedpca_common.crypto.masking import Masker
+from fedpca_common.errors import ProtocolError
+from fedpca_common.protocol.plan import Plan
+
+_SIGNATURE = ec.ECDSA(hashes.SHA256())
+_SUSPECT = "Tell the other sites and the operator. Do not join this study again."
+
+
+def new_secret() -> bytes:
+    return X25519PrivateKey.generate().private_bytes_raw()
+
+
+def _show(digest: bytes) -> str:
+    """128 bits, in groups that can be read out over the phone."""
+    return digest[:16].hex("-", 2)
+
+
+class Keyring:
+    """`pin` gets each peer's identity key once all are verified, and raises if one has changed."""
+
+    masker: Masker
+
+    def __init__(
+        self,
+        plan: Plan,
+        credentials: Credentials,
+        secret: bytes,
+        pin: Callable[[Mapping[str, str]], None],
+    ) -> None:
+        self._plan, self._credentials, self._pin = plan, credentials, pin
+        self._digest = plan.digest
+        #: The same at every site if all have the same plan and keys. None until the keys come.
+        self.fingerprint = None if plan.masked else _show(plan.digest)
+        self._site = credentials.holder.name
+        self._key = X25519PrivateKey.from_private_bytes(secret)
+
+    def _statement(self, site: str, public: bytes) -> bytes:
+        return b"fedpca study key v1" + self._digest + public + site.encode()
+
+    def announcement(self) -> Array:
+        """The study key, signed by the site's identity key for this plan alone."""
+        public = self._key.public_key().public_bytes_raw()
+        signature = self._credentials.key.sign(self._statement(self._site, public), _SIGNATURE)
+        certificate = certificates.to_pem(self._credentials.certificate)
+        return pack_json(
+            {"certificate": certificate, "key": public.hex(), "signature": signature.hex()}
+        )
+
+    def _verify(self, site: str, announced: Any) -> tuple[str, X25519PublicKey]:
+        try:
+            certificate = certificates.from_pem(announced["certificate"])
+            certificate.verify_directly_issued_by(self._credentials.authority)
+            holder, public = Holder.of(certificate), bytes.fromhex(announced["key"])
+            if (holder.name, holder.role) != (site, certificates.SITE):
+                raise ValueError("the certificate is someone else's")
+            certificates.public_key_of(certificate).verify(
+                bytes.fromhex(announced["signature"]), self._statement(site, public), _SIGNATURE
+            )
+            key = X25519PublicKey.from_public_bytes(public)
+            self._key.exchange(key)
+        except (
+            InvalidSignature,
+            UnsupportedAlgorithm,
+            ValueError,
+            TypeError,
+            KeyError,
+            AttributeError,
+        ) as error:
+            raise ProtocolError(
+                f"The study key of site {site} is not signed by that site for this plan.", _SUSPECT
+            ) from error
+        return holder.key_id, key
+
+    def admit(self, notice: Arrays) -> None:
+        """Check the roster's keys, and make this site's masks and the study's fingerprint."""
+        announced = unpack_json(take(notice, "keys", "u", None))
+        if not isinstance(announced, dict) or sorted(announced) != list(self._plan.sites):
+            raise ProtocolError("The coordinator sent keys for another roster.", _SUSPECT)
+        identities, keys = {}, {}
+        fingerprint = hashlib.sha256(b"fedpca fingerprint v1" + self._digest)
+        for site in self._plan.sites:
+            identities[site], keys[site] = self._verify(site, announced[site])
+            fingerprint.update(identities[site].encode() + keys[site].public_bytes_raw())
+        own = (identities.pop(self._site), keys[self._site])
+        if own != (self._credentials.holder.key_id, self._key.public_key()):
+            raise ProtocolError("The coordinator replaced this site's own key.", _SUSPECT)
+        self._pin(identities)
+        self.masker = Masker(self._site, self._key, keys, self._digest)
+        self.fingerprint = _show(fingerprint.digest())

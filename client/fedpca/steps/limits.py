@@ -1,0 +1,57 @@
+"""A site's privacy limits. Only the site itself can lower them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fedpca_common.errors import ProtocolError, RefusedError
+from fedpca_common.options import Help, check_options
+from fedpca_common.protocol.plan import StudyOptions
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteLimits:
+    min_rows: Annotated[
+        int, Help("Take part only with this many rows or more.", within=(1, 1e9))
+    ] = 10
+    min_rows_per_component: Annotated[
+        float,
+        Help("Use a basis only with this many rows for each of its components.", within=(0, 1e9)),
+    ] = 3.0
+    max_leverage: Annotated[
+        float,
+        Help("Use a basis only if no row's leverage exceeds this. 1 allows any.", within=(0, 1)),
+    ] = 0.8
+    min_nonzero: Annotated[
+        int, Help("Leave out features that are non-zero in fewer rows than this.", within=(0, 1e9))
+    ] = 5
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+    def accept(self, asked: Mapping[str, Any]) -> int:
+        """The study's limit on rare values, which is the strictest site's."""
+        if (enough := int(asked["enough"])) < self.min_nonzero:
+            raise ProtocolError("The coordinator's limit on rare values is below this site's.")
+        return enough
+
+    def allows_basis(self, n_rows: int, k: int) -> bool:
+        return n_rows >= self.min_rows_per_component * k
+
+    def allows_leverage(self, leverage: float) -> bool:
+        return min(leverage, 1.0) <= self.max_leverage
+
+    def check_rows(self, plan: StudyOptions, source: str, n_rows: int) -> None:
+        """Refuse a study before anything is sent."""
+        if n_rows < self.min_rows:
+            raise RefusedError(
+                f"{source} has {n_rows} rows, and this site takes part only with "
+                f"{self.min_rows} or more.",
+                f"If your privacy officer accepts the risk, pass --min-rows {n_rows}.",
+            )
+        if not plan.pooled and not self.allows_basis(n_rows, plan.k):
+            raise RefusedError(
+                f"{source} has {n_rows} rows, and a basis of {plan.k} components needs "
+                f"{self.min_rows_per_component * plan.k:g} to hide them.",
+                "Use a smaller -k or the default method, or lower --min-rows-per-component.",
+            )

@@ -1,0 +1,1 @@
+"""Pooled PCA, from products with the scatter matrix."""

@@ -1,0 +1,1 @@
+"""State the components, and score each site's rows."""

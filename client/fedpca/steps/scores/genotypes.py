@@ -1,0 +1,109 @@
+"""From the coordinator's result to a cohort's model, scores and account of variants."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fedpca.model.genotypes import shrinkage
+from fedpca.model.model import Model
+from fedpca.model.result import Genetics, Weights
+from fedpca.readers.genotypes import screening
+from fedpca.steps.features.genotypes import GenotypeStudy
+from fedpca.steps.features.shared_variants import SharedVariants
+from fedpca.steps.scores import diagnostics
+from fedpca.steps.scores.components import score
+from fedpca_common.arrays import Array, Arrays
+from fedpca_common.genetics import variants as lists
+from fedpca_common.genetics.variants import Fate
+from fedpca_common.protocol.summary import SiteSummary
+
+
+def conclude(study: GenotypeStudy, _: Arrays) -> None:
+    plan, cohort, shared, used = study.plan, study.dataset, study.shared, study.scaling.used
+    own, variants, model = shared.select(used), shared.variants[used], _model(study)
+    account = _account(screening.on_autosomes(cohort.variants, plan.autosomes), shared, shared.fate)
+    dropped = screening.count_reasons(account)
+    site = SiteSummary(
+        n_rows=cohort.n_rows,
+        dropped=dropped,
+        swapped=int(account["swapped"].sum()),
+        flipped=int(account["flipped"].sum()),
+        imputed_cells=int((cohort.n_rows - own.observed).sum()),
+    )
+    fit = score(study, model, study.rows, site)
+    squares = np.array(fit.facts.explained_variance) * (fit.facts.n_rows - 1)
+    eigenvectors = fit.scores / np.sqrt(np.where(squares > 0, squares, 1))
+
+    name = Path(cohort.source).name
+    summary = replace(fit.facts, shrinkage=model.extras["shrinkage"].tolist()).noting(
+        *cohort.notes,
+        *diagnostics.matching_notes(name, dropped, len(shared.own)),
+        *diagnostics.regional_notes(variants, model.components, plan.prune),
+        *diagnostics.outlier_notes(name, eigenvectors, fit.facts.n_rows),
+    )
+    if uncalled := len(own.matrix.uncalled()):
+        summary = summary.noting(
+            f"{uncalled:,} of the people in {name} have no call at any variant that was used, "
+            "so their scores are 0 and say nothing."
+        )
+    weights = Weights(variants, model.components, shared.alleles, shared.observed)
+    renamed = _in_own_names(weights, shared, used)
+    genetics = Genetics(plan.pooled, squares / len(used), eigenvectors, weights, renamed, account)
+    study.fit = replace(fit, facts=summary, genetics=genetics)
+
+
+def _model(study: GenotypeStudy) -> Model:
+    summary, scaling = study.summary, study.scaling
+    variants, factors = study.shared.variants[scaling.used], np.ones(study.components.shape[1])
+    if summary.explained_variance and summary.explained_variance_ratio:
+        variances = np.array(summary.explained_variance)
+        total = variances[0] / summary.explained_variance_ratio[0]
+        factors = shrinkage(variances, total, summary.n_rows, len(variants))
+    extras = {
+        "variants": lists.pack_variants(variants),
+        "chromosome": _as_text(variants["chromosome"].to_numpy()),
+        "position": variants["position"].to_numpy(),
+        "shrinkage": factors,
+    }
+    features = variants.select(lists.NAME).to_series().to_list()
+    kind = study.dataset.kind
+    return Model(kind, features, True, study.components, scaling.center, scaling.weight, extras)
+
+
+def _as_text(numbers: Array) -> Array:
+    text: Array = np.array([str(number) for number in range(numbers.max() + 1)])[numbers]
+    return text
+
+
+def _account(variants: pl.DataFrame, shared: SharedVariants, fate: Array) -> pl.DataFrame:
+    """Each of the file's variants, with why it was dropped or how it was turned."""
+    alignment = shared.alignment
+    rows = shared.own["row"].to_numpy()[alignment.rows]
+    codes = np.full(len(variants), len(Fate))
+    codes[rows] = fate
+    reasons = pl.Series([None, *(kind.reason for kind in Fate if kind), "not_shared"])
+    turned = np.zeros((2, len(variants)), bool)
+    turned[:, rows] = np.array([alignment.swapped, alignment.flipped]) & (fate == Fate.USED)
+    return variants.with_columns(
+        pl.col("reason").fill_null(reasons[codes]), swapped=turned[0], flipped=turned[1]
+    )
+
+
+def _in_own_names(weights: Weights, shared: SharedVariants, used: Array) -> Weights | None:
+    """The weights for a file whose IDs or strands PLINK would not find in the study's."""
+    alignment = shared.alignment
+    own = shared.own[alignment.rows[used]]
+    names = own.select(lists.NAME).to_series()
+    if not alignment.flipped[used].any() and names.equals(
+        weights.variants.select(lists.NAME).to_series()
+    ):
+        return None
+    swapped = alignment.swapped[used]
+    return Weights(
+        own,
+        np.where(swapped[:, None], -weights.components, weights.components),
+        np.where(swapped, 2 * weights.observed - weights.alleles, weights.alleles),
+        weights.observed,
+    )

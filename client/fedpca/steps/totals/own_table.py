@@ -1,0 +1,28 @@
+"""Where no totals are shared, a table is centred, scaled and filtered on its own rows."""
+
+import numpy as np
+
+from fedpca.matrices.standardized import Standardized, unit_weights
+from fedpca.steps.features.table import TableStudy
+from fedpca.steps.study import Scaling
+from fedpca_common.arrays import Array, Arrays
+
+
+def is_rare(study: TableStudy) -> Array:
+    least = study.limits.min_nonzero
+    return study.dataset.matrix.count_nonzero(least)[study.shared.columns] < least
+
+
+def run(study: TableStudy) -> None:
+    conclude(study, {})
+    shared, scaling = study.shared, study.scaling
+    weight = np.where(is_rare(study), 0, scaling.weight)
+    study.rows = Standardized(shared.matrix, shared.columns, scaling.center, weight)
+
+
+def conclude(study: TableStudy, _: Arrays) -> None:
+    moments = study.shared.matrix.moments.select(study.shared.columns)
+    weight = np.ones(len(moments.mean))
+    if study.plan.standardize:
+        weight = unit_weights(moments.squares, study.dataset.n_rows)
+    study.scaling = Scaling(np.arange(len(weight)), moments.mean, weight)

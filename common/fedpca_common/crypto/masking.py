@@ -1,0 +1,54 @@
+"""Pairwise masks that cancel in the sum over the whole roster, and only there.
+
+Each pair of sites agrees on a secret by X25519. For each round they derive a key from that
+secret, the plan, the round number and a digest of everything they have been asked. One adds the
+key's AES-CTR stream and the other subtracts it. Sites that were asked different questions derive
+different keys, so their sum is noise.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from fedpca_common.arrays import WIDE, Arrays
+from fedpca_common.crypto import fixedpoint
+
+# The stream is made in pieces that stay in the processor's cache.
+_PIECE_BYTES = 2**18
+_ZEROS = memoryview(bytes(_PIECE_BYTES))
+
+
+class Masker:
+    """One site's masks in one study."""
+
+    def __init__(
+        self, site: str, key: X25519PrivateKey, peers: Mapping[str, X25519PublicKey], plan: bytes
+    ) -> None:
+        self._plan = plan
+        self._secrets = [
+            (key.exchange(public), peer < site) for peer, public in peers.items() if peer != site
+        ]
+
+    def mask(self, arrays: Arrays, round_number: int, transcript: bytes) -> None:
+        """Mask contiguous arrays of unsigned words, in place."""
+        info = b"fedpca mask v1" + round_number.to_bytes(4, "big") + transcript
+        streams = []
+        for secret, subtract in self._secrets:
+            key = HKDF(hashes.SHA256(), 32, self._plan, info).derive(secret)
+            cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(16)))
+            streams.append((cipher.encryptor(), subtract))
+        buffer = bytearray(_PIECE_BYTES + 16)
+        for _, array in sorted(arrays.items()):
+            if array.dtype not in (np.uint32, np.uint64, WIDE) or not array.flags.c_contiguous:
+                raise TypeError("only contiguous integer words can be masked")
+            flat, step = array.reshape(-1), _PIECE_BYTES // array.itemsize
+            for start in range(0, flat.size, step):
+                piece = flat[start : start + step]
+                for stream, subtract in streams:
+                    stream.update_into(_ZEROS[: piece.nbytes], buffer)
+                    noise = np.frombuffer(buffer, piece.dtype, piece.size)
+                    fixedpoint.add(piece, noise, subtract=subtract)

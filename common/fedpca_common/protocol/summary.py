@@ -1,0 +1,97 @@
+"""What summary.json holds. The coordinator states it, and each site adds its own part."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, Self
+
+from fedpca_common.arrays import Array, pack_json, unpack_json
+from fedpca_common.errors import ProtocolError
+
+Dropped = Mapping[str, int | Sequence[str]]
+
+
+#: Marks a field that only some studies have. The file leaves it out where it is None.
+_OPTIONAL = {"optional": True}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Record:
+    def as_dict(self) -> dict[str, Any]:
+        values = asdict(self)
+        for item in fields(self):
+            value = getattr(self, item.name)
+            if value is None and item.metadata:
+                del values[item.name]
+            elif isinstance(value, _Record):
+                values[item.name] = value.as_dict()
+            elif isinstance(value, tuple):
+                values[item.name] = list(values[item.name])
+        return values
+
+
+@dataclass(frozen=True)
+class Upload:
+    round: int
+    kind: str
+    masked: bool
+    bytes: int
+    discloses: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SiteSummary(_Record):
+    """About one site alone, where it stays."""
+
+    name: str | None = field(default=None, metadata=_OPTIONAL)
+    n_rows: int
+    imputed_cells: int
+    not_shared: Sequence[str] | None = field(default=None, metadata=_OPTIONAL)
+    rare: Sequence[str] | None = field(default=None, metadata=_OPTIONAL)
+    dropped: Dropped | None = field(default=None, metadata=_OPTIONAL)
+    swapped: int | None = field(default=None, metadata=_OPTIONAL)
+    flipped: int | None = field(default=None, metadata=_OPTIONAL)
+    sent: Sequence[Upload] | None = field(default=None, metadata=_OPTIONAL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Summary(_Record):
+    study: str
+    sites: Sequence[str]
+    method: str
+    masked: bool
+    centering: str
+    standardized: bool
+    k: int = 0
+    n_rows: int = 0
+    n_features: int = 0
+    refined: bool = False
+    rounds: int = 0
+    product_rounds: int = 0
+    agreement: Sequence[float] | None = None
+    explained_variance: Sequence[float] | None = None
+    explained_variance_ratio: Sequence[float] | None = None
+    proven_sin_theta: float | None = None
+    residuals: Sequence[float] = ()
+    notes: Sequence[str] = ()
+    transform: str | None = field(default=None, metadata=_OPTIONAL)
+    matched_by: str | None = field(default=None, metadata=_OPTIONAL)
+    shared_variants: int | None = field(default=None, metadata=_OPTIONAL)
+    strands_differ: bool | None = field(default=None, metadata=_OPTIONAL)
+    dropped: Dropped | None = field(default=None, metadata=_OPTIONAL)
+    imputed_cells: int | None = field(default=None, metadata=_OPTIONAL)
+    shrinkage: Sequence[float] | None = field(default=None, metadata=_OPTIONAL)
+    bytes_sent: int | None = field(default=None, metadata=_OPTIONAL)
+    site: SiteSummary | None = field(default=None, metadata=_OPTIONAL)
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
+
+    def pack(self) -> Array:
+        return pack_json(self.as_dict())
+
+    @classmethod
+    def unpack(cls, array: Array) -> Self:
+        try:
+            return cls(**unpack_json(array))
+        except TypeError as error:
+            raise ProtocolError("The coordinator's summary is malformed.") from error

@@ -1,0 +1,1 @@
+"""What compiled kernels share. Its modules load numba, so small jobs avoid them."""

@@ -1,0 +1,55 @@
+"""The sites introduce themselves, and agree on the features that they all have."""
+
+from functools import cache
+
+from fedpca_common.protocol.plan import Plan
+from fedpca_common.protocol.rounds import Notice, Round, Step
+
+KEYS = Notice("keys", "every site's signed key for the masks")
+AGREED = Notice("agreed", "the features that all sites have")
+#: The name of the first round, whose arrays depend on the kind of data.
+FIRST = "features"
+_LISTS = {
+    "table": (
+        "the names of its features",
+        {"features": "u1[text]", "named": "u1", "subset": "u1"},
+    ),
+    "genotypes": (
+        "the ID, position and alleles of its variants, which can show the alleles that occur here "
+        "and the more common of each pair (--extract limits the list)",
+        {"variants": "u1[text]"},
+    ),
+}
+
+
+@cache
+def introduction(kind: str, with_key: bool) -> Round:
+    listed, arrays = _LISTS[kind]
+    return Round(
+        FIRST,
+        f"the kind of its data; {listed}; its limit on rare values"
+        + "; a signed public key for the masks" * with_key,
+        {"kind": "u1[kind]", **arrays, "min_nonzero": "i8"}
+        | ({"key": "u1[key]"} if with_key else {}),
+        masked=False,
+    )
+
+
+@cache
+def filled(masked: bool) -> Round:
+    return Round(
+        "filled",
+        "only if another site lacks some of its features, whether it has any value in them",
+        {"filled": "u8[d]"},
+        {"features": "u1[text]"},
+        masked,
+    )
+
+
+def step(plan: Plan, kind: str) -> Step:
+    may_differ = kind == "table" and plan.features != "common"
+    return Step(
+        f"features.{kind}",
+        (introduction(kind, plan.masked), *[filled(plan.masked)] * may_differ),
+        (*[KEYS] * plan.masked, AGREED),
+    )

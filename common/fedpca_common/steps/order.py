@@ -1,0 +1,26 @@
+"""The list of steps that a plan stands for."""
+
+from fedpca_common.protocol.plan import Plan
+from fedpca_common.protocol.rounds import Round, Step
+from fedpca_common.steps import average, features, products, pruning, totals
+
+KINDS = ("table", "genotypes")
+
+
+def steps_of(plan: Plan, kind: str) -> list[Step]:
+    """In order, for one of the `KINDS` of data."""
+    steps = [features.step(plan, kind)]
+    if plan.pooled:
+        steps += [totals.STEPS[kind]]
+        steps += [pruning.STEP] * plan.prune
+        steps += [average.CHECKED] * plan.uses_bases
+        steps += [products.STEP]
+    else:
+        steps += [Step(f"totals.own_{kind}", local=True)]
+        steps += [average.MASKED if plan.masked else average.READABLE]
+    return [*steps, Step("scores.components"), Step(f"scores.{kind}", local=True)]
+
+
+def rounds_of(plan: Plan, kind: str) -> list[Round]:
+    """All that a site can be asked."""
+    return [round_ for step in steps_of(plan, kind) for round_ in step.rounds]

@@ -1,0 +1,1 @@
+"""State that survives a crash: SQLite with parcels, and files that appear whole."""

@@ -1,0 +1,1 @@
+"""What travels in a call: parcels of arrays, errors and the protocol version."""

@@ -1,0 +1,1 @@
+"""Drives the open studies, and stores each round before it counts."""

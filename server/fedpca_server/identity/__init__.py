@@ -1,0 +1,1 @@
+"""The certificate authority, and which key speaks for which site."""

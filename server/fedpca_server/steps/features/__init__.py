@@ -1,0 +1,1 @@
+"""Agree on the features that all sites have."""

@@ -1,0 +1,60 @@
+"""Matches the sites' variants, and keeps the account of those that are left."""
+
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from fedpca_common.arrays import Array, Arrays
+from fedpca_common.errors import InputError, ProtocolError
+from fedpca_common.genetics import variants as lists
+from fedpca_common.limits import MAX_FEATURES
+from fedpca_common.steps.features import AGREED
+from fedpca_server.steps.features.harmonising import harmonise
+from fedpca_server.steps.study import Study
+
+
+def check_list(answer: Arrays) -> None:
+    variants = lists.unpack_variants(answer["variants"])
+    if len(variants) > MAX_FEATURES:
+        raise InputError(f"A site has over {MAX_FEATURES:,} variants.", "Use --extract.")
+    keys = (lists.key_of(by_id).drop_nulls() for by_id in (False, True))
+    if variants.select(pl.any_horizontal(key.n_unique() < key.len() for key in keys)).item():
+        raise ProtocolError("Two variants have the same ID or position.")
+
+
+def run(study: Study) -> None:
+    @lru_cache(maxsize=3)
+    def list_of(site: str) -> pl.DataFrame:
+        return lists.unpack_variants(study.introductions.answer_of(site)["variants"])
+
+    match = harmonise(study.plan, list_of)
+    arrays = {
+        "variants": lists.pack_variants(match.variants),
+        "by_id": np.array(match.by_id, np.uint8),
+    }
+    study.result |= {**arrays, "fate": match.fate}
+    study.report(
+        *match.notes,
+        standardized=True,
+        matched_by="id" if match.by_id else "position",
+        shared_variants=len(match.variants),
+        strands_differ=match.strands_differ,
+    )
+    study.announce(AGREED, **arrays, columns=remaining(study))
+
+
+def remaining(study: Study) -> Array:
+    """Call this after a change to the result's `fate`. It returns the variants that are left."""
+    fate, k = study.result["fate"], study.plan.k
+    columns, dropped = np.flatnonzero(fate == lists.Fate.USED), lists.count_fates(fate)
+    if len(columns) < k:
+        drops = ", ".join(f"{n:,} {reason}" for reason, n in dropped.items())
+        raise InputError(
+            f"K is {k}, but {len(columns):,} of the {len(fate):,} shared variants are left"
+            + (f". Dropped: {drops}." if drops else "."),
+            "Check the data, loosen --maf or --max-missing, or use a smaller -k.",
+        )
+    study.dim = len(columns)
+    study.report(n_features=study.dim, dropped=dropped)
+    return columns

@@ -1,0 +1,1 @@
+"""Drop variants that are in LD with a neighbour."""

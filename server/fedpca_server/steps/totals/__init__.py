@@ -1,0 +1,1 @@
+"""Count the rows, and settle the centre and scale of each feature."""
