@@ -34,7 +34,11 @@ def deployment(n_sites: int, prelude: str = "pass"):
     with tempfile.TemporaryDirectory() as name:
         folder, port = Path(name), free_port()
         initialize(folder / "state", ["127.0.0.1"], port)
-        program = [sys.executable, "-c", f"{prelude}; from fedpca_server.admin.cli import main; main()"]
+        program = [
+            sys.executable,
+            "-c",
+            f"{prelude}; from fedpca_server.admin.cli import main; main()",
+        ]
         serve = ["serve", "--listen", f"127.0.0.1:{port}", "--state", folder / "state"]
         with (
             (folder / "log").open("w") as log,

@@ -42,7 +42,9 @@ def test_digits_over_five_site_processes(tmp_path, monkeypatch):
             assert "nothing was sent" in join("a", reply="", status=3)
             assert "waits for a, b, c, d, e" in run("fedpca", "status", "--home", "b")
             with ThreadPoolExecutor(5) as pool:
-                assert all("readable: its own top directions" in said for said in pool.map(join, sites))
+                assert all(
+                    "readable: its own top directions" in said for said in pool.map(join, sites)
+                )
             assert "done" in run("fedpca-coordinator", "studies")
             run("fedpca-coordinator", "revoke", "e")
             assert "revoked" in run("fedpca", "status", "--home", "e", status=3)

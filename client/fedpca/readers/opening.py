@@ -1,8 +1,11 @@
 """What the readers of every kind of data share: their options, and the opening of files."""
 
 import gzip
+import io
+import locale
 import os
 import re
+import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +19,10 @@ from fedpca_common.options import Help
 # Where the system does not say, as on Windows.
 _USUAL_MEMORY = 8 * 2**30
 _SIZE = re.compile(r"(\d+\.?\d*) *([KMGT])i?B?", re.IGNORECASE)
+# Files of numbers hold too few letters to tell code pages apart, so only one is a candidate.
+_CODE_PAGE = locale.getencoding() if sys.platform == "win32" else "cp1252"
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", _CODE_PAGE)
+_ENCODING_BYTES = 2**24
 
 
 def listed(names: Sequence[str]) -> tuple[str, ...]:
@@ -40,6 +47,37 @@ def open_binary(path: Path) -> Iterator[IO[bytes]]:
             yield cast(IO[bytes], stream)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is not a whole gzip file.", "Get a fresh copy.") from error
+
+
+def encoding_of(start: bytes) -> str:
+    """The encoding of text that starts with these bytes."""
+    import chardet
+
+    found = chardet.detect(
+        start,
+        max_bytes=_ENCODING_BYTES,
+        include_encodings=_ENCODINGS,
+        no_match_encoding="utf-8",
+        compat_names=False,
+    )
+    return found["encoding"] or "utf-8"
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None = None) -> Iterator[io.TextIOWrapper]:
+    """The file's text, unpacked and decoded, with every line ending as a line feed."""
+    with open_binary(path) as stream:
+        encoding = encoding or encoding_of(stream.read(_ENCODING_BYTES))
+        stream.seek(0)
+        try:
+            with io.TextIOWrapper(stream, encoding) as text:
+                yield text
+        except UnicodeError as error:
+            raise not_text(path, encoding) from error
+
+
+def not_text(path: Path, encoding: str) -> InputError:
+    return InputError(f"{path} is not {encoding} text.", "Save it as UTF-8.")
 
 
 @dataclass(frozen=True, kw_only=True)
