@@ -66,6 +66,22 @@ def write_sites(folder, parts):
     return [part.write(folder / f"site{number:02}") for number, part in enumerate(parts)]
 
 
+def write_vcf(path, data, cells=None, keys="GT"):
+    """`cells` is the text of each person and variant, or else that of the calls."""
+    if cells is None:
+        cells = np.array(["0/0", "0/1", "1/1", "./."], object)[data.calls]
+    lines = [
+        ["##fileformat=VCFv4.2"],
+        ['##FORMAT=<ID=GT,Number=1,Type=String,Description="">'],
+        ['##FORMAT=<ID=DS,Number=A,Type=Float,Description="">'],
+        ["#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO\tFORMAT", *data.fam[:, 1]],
+    ]
+    for variant, row in zip(data.bim[:, [CHROM, POS, ID, REF, ALT]], cells.T, strict=True):
+        lines.append([*variant, ".", ".", ".", keys, *row])
+    path.write_text("".join("\t".join(line) + "\n" for line in lines))
+    return path
+
+
 def words(path):
     return np.array([line.split() for line in Path(path).read_text().splitlines()], object)
 

@@ -74,7 +74,7 @@ def test_a_vcf_with_phase_half_calls_and_several_alleles(tmp_path):
 
 def test_a_blank_line_after_a_vcf_is_passed_over(tmp_path):
     (tmp_path / "a.vcf").write_text(VCF)
-    (tmp_path / "b.vcf").write_text(VCF + "\n")
+    (tmp_path / "b.vcf").write_text(VCF + "\n\n\n")
     assert read(tmp_path / "b.vcf").digest() == read(tmp_path / "a.vcf").digest()
 
 
@@ -175,7 +175,10 @@ def test_a_pgen_that_does_not_fit_its_companions(bed):
     ("content", "cause"),
     [
         (b"hello", "not a VCF"),
-        (VCF.encode() + b"\n\n\n", "blank lines"),
+        (VCF.replace("\tc\n", "\ta\n").encode(), "repeats the sample 'a'"),
+        (VCF.replace("1|0", "1|0\t0/0").encode(), "at variant 3"),
+        (VCF.replace("1|0", "A/T").encode(), "at variant 3"),
+        (VCF.replace("DP\t1", "DS\t1").encode(), "Variant 5 .* DS above the ploidy"),
         (VCF.encode() + b"#end\n", "at variant 6"),
         (VCF[: VCF.index("chr1\t10")].encode(), "holds no variants"),
         (VCF.replace("\t./1\t1|0", "").encode(), "cut short at variant 3"),

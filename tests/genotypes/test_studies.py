@@ -167,7 +167,8 @@ def test_few_matches_stop_the_study_with_the_cause(tmp_path):
 
 def test_other_species_keep_and_extract(tmp_path):
     dogs = POOLED.edited(slice(300, None), CHROM, "38")
-    assert run(tmp_path, dogs.thirds())[0].summary["n_features"] == 300
+    assert run(tmp_path, dogs.thirds())[0].summary["n_features"] == 600
+    assert run(tmp_path, dogs.thirds(), autosomes=22)[0].summary["n_features"] == 300
     (tmp_path / "keep").write_text("#FID IID\n" + "".join(f"f{i} p{i}\n" for i in range(9, 150)))
     (tmp_path / "ids").write_text("\n".join(dogs.bim[200:, ID]))
     lists = {"keep": [tmp_path / "keep"], "extract": tmp_path / "ids"}

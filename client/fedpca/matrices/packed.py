@@ -45,15 +45,15 @@ class PackedGenotypes(Matrix):
         return self._width * _groups(self.shape[1]) > self._memory
 
     def select(self, columns: Array) -> "PackedGenotypes":
-        chosen = PackedGenotypes(self._calls, self.rows[columns], self._memory)
+        chosen = type(self)(self._calls, self.rows[columns], self._memory)
         if "counts" in vars(self):
             chosen.counts = self.counts[columns]
         return chosen
 
     def _pack(self, start: int, stop: int, panel: Array) -> Array:
-        calls, bed = self._calls, np.asarray(self._calls.open())
+        calls, (bed, rows) = self._calls, self._calls.bed(self.rows[start:stop])
         quads = np.empty(bed.shape[1], np.uint32)
-        kernels.pack(bed, self.rows[start:stop], calls.people, calls.n_people, quads, panel)
+        kernels.pack(bed, rows, calls.people, calls.n_people, quads, panel)
         return panel
 
     def _hold(self) -> None:

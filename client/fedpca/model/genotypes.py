@@ -61,7 +61,7 @@ def _usable(source: str, wanted: pl.DataFrame, own: pl.DataFrame) -> tuple[Array
 
 
 def project(model: Components, cohort: Cohort) -> Array:
-    source, own, names = cohort.source, cohort.offered(), cohort.labels["IID"]
+    source, own, names = cohort.source, cohort.usable(), cohort.labels["IID"]
     try:
         wanted = lists.unpack_variants(take(model.extras, "variants", "u", None))
         factors = take(model.extras, "shrinkage", "f", model.components.shape[1])

@@ -50,7 +50,7 @@ def _write_people(folder: Path, people: pl.DataFrame, eigenvectors: Array) -> No
 
 def _write_weights(folder: Path, stem: str, weights: Weights) -> None:
     named = weights.variants.select(
-        pl.col("chromosome").alias("#CHROM"), ID=lists.NAME, REF="ref", ALT="alt"
+        lists.CONTIG.alias("#CHROM"), ID=lists.NAME, REF="ref", ALT="alt"
     )
     counts = named.with_columns(ALT_CTS=weights.alleles, OBS_CT=2 * weights.observed)
     _write(folder / f"{stem}.acount", counts)

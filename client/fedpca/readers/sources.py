@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fedpca.readers.genotypes.formats import genotype_file
+from fedpca.readers.genotypes.formats import genotype_files
 from fedpca.readers.genotypes.options import GenotypeOptions
 from fedpca.readers.tables.options import TableOptions
 from fedpca_common.errors import InputError
@@ -23,15 +23,16 @@ def open_dataset(data: object, options: ReadOptions) -> "Dataset":
 
     if isinstance(data, Dataset):
         return data
-    if path := genotype_file(data):
+    if paths := genotype_files(data):
         from fedpca.readers.genotypes.cohort import Cohort
 
-        return Cohort(path, options)
-    if options.extract or options.keep:
-        raise InputError(
-            f"--{'extract' if options.extract else 'keep'} applies only to genotypes.",
-            "Leave it out, or pass a .bed, .pgen, VCF or BCF file.",
-        )
+        return Cohort(data, paths, options)
+    for name in ("extract", "keep", "remove"):
+        if getattr(options, name):
+            raise InputError(
+                f"--{name} applies only to genotypes.",
+                "Leave it out, or pass a .bed, .pgen, .bgen, VCF or BCF file.",
+            )
     from fedpca.readers.tables.readers import open_table
 
     return open_table(data, options)

@@ -2,6 +2,7 @@
 
 A list is a table of `SCHEMA`. A null ID is a file's ".", position 0 is unknown, and a null allele
 is PLINK's "0": one that nobody in the file carries. Within a list, no ID or position repeats.
+`contig` is the name of a chromosome that has no number. Each list numbers those for itself.
 """
 
 import io
@@ -21,9 +22,14 @@ SCHEMA = pl.Schema(
         "id": pl.String,
         "ref": pl.String,
         "alt": pl.String,
+        "contig": pl.String,
     }
 )
 MAX_POSITION = 2**40
+FIRST_NAMED = 10**6
+
+#: The chromosome's name or number, as text.
+CONTIG = pl.coalesce("contig", pl.col("chromosome").cast(pl.String))
 
 #: Chromosome and position as one number, which sorts as the genome does.
 PLACE = pl.col("chromosome") * (2 * MAX_POSITION) + pl.col("position")
@@ -31,7 +37,7 @@ PLACE = pl.col("chromosome") * (2 * MAX_POSITION) + pl.col("position")
 #: The ID, or else what `plink2 --set-missing-var-ids '@:#:$r:$a'` would give.
 NAME = pl.coalesce(
     "id",
-    pl.concat_str("chromosome", "position", pl.col("ref", "alt").fill_null("."), separator=":"),
+    pl.concat_str(CONTIG, "position", pl.col("ref", "alt").fill_null("."), separator=":"),
 )
 
 _COMPLEMENT = {"A": "T", "C": "G", "G": "C", "T": "A"}
@@ -60,9 +66,9 @@ def count_fates(fate: Array) -> dict[str, int]:
 
 
 def pack_variants(variants: pl.DataFrame) -> Array:
-    """Tab-separated text, with no header."""
+    """Tab-separated text, with no header, and with no last column if no contig has a name."""
     text = io.BytesIO()
-    variants.select(SCHEMA.names()).write_csv(
+    variants.select(SCHEMA.names()[: None if variants["contig"].count() else -1]).write_csv(
         text, include_header=False, separator="\t", quote_style="never"
     )
     return np.frombuffer(text.getvalue(), np.uint8)
@@ -72,16 +78,18 @@ def unpack_variants(array: Array) -> pl.DataFrame:
     text = array.tobytes()
     # polars would inflate compressed bytes, none of which start with a digit.
     if text[:1].isdigit():
+        named = text.count(b"\t", 0, text.find(b"\n")) == len(SCHEMA) - 1
+        schema = dict(list(SCHEMA.items())[: None if named else -1])
         try:
             variants = pl.read_csv(
-                text, has_header=False, separator="\t", quote_char=None, schema=SCHEMA
+                text, has_header=False, separator="\t", quote_char=None, schema=schema
             )
         except pl.exceptions.PolarsError:
             pass
         else:
             placed = pl.col("chromosome", "position").is_between(0, MAX_POSITION).fill_null(False)
             if variants.select(pl.all_horizontal(placed).all()).item():
-                return variants
+                return variants if named else variants.with_columns(contig=pl.lit(None, pl.String))
     raise ProtocolError("A list of variants is malformed.")
 
 
@@ -96,6 +104,11 @@ def key_of(by_id: bool) -> pl.Expr:
 
 def find(wanted: pl.DataFrame, own: pl.DataFrame, by_id: bool) -> Array:
     """The row of `own` for each wanted variant, whatever its alleles, or −1."""
+    if wanted["contig"].count() or own["contig"].count():
+        number = CONTIG.str.replace("(?i)^chr", "").rank("dense").cast(pl.Int64)
+        both = pl.concat([side.select(SCHEMA.names()) for side in (wanted, own)])
+        both = both.with_columns(chromosome=number)
+        wanted, own = both[: len(wanted)], both[len(wanted) :]
     left, right = (side.select("chromosome", key=key_of(by_id)) for side in (wanted, own))
     if left.equals(right):
         return np.where(left["key"].is_null().to_numpy(), -1, np.arange(len(own)))

@@ -103,8 +103,13 @@ class StudyOptions:
     ] = "auto"
     autosomes: Annotated[
         int,
-        Help("Genotypes: use chromosomes 1 to this number.", within=(1, 1_000), data="genotypes"),
-    ] = 22
+        Help(
+            "Genotypes: use only chromosomes 1 to this number. "
+            "0: all but sex chromosomes and mitochondria.",
+            within=(0, 1_000),
+            data="genotypes",
+        ),
+    ] = 0
     maf: Annotated[
         float,
         Help(

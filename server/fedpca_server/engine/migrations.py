@@ -43,6 +43,9 @@ def _to_format_2(database: Database) -> None:
                 (options[name],) = struct.unpack("<d", struct.pack("<Q", field.data))
             else:
                 options[name] = field.data.decode() if kind is str else kind(field.data)
+        if options["autosomes"] == 22:
+            # It was the default, and so stands in the plans of tables too.
+            del options["autosomes"]
         plan.options = json.dumps(options)
         rewritten = Plan.from_proto(plan).to_proto().SerializeToString()
         database.query("UPDATE studies SET plan = ? WHERE uid = ?", rewritten, uid)

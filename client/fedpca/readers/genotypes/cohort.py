@@ -1,5 +1,6 @@
-"""An open file of genotypes: its people, its variants and their calls."""
+"""An open cohort: its people, its variants and their calls."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,10 +8,12 @@ import numpy as np
 import polars as pl
 import xxhash
 
+from fedpca.matrices.dosages import Dosages
 from fedpca.matrices.packed import PackedGenotypes
 from fedpca.readers.dataset import Dataset
-from fedpca.readers.genotypes import screening, text
+from fedpca.readers.genotypes import chromosomes, screening
 from fedpca.readers.genotypes.options import GenotypeOptions
+from fedpca.readers.genotypes.people import Choice
 from fedpca.readers.genotypes.readers import read_genotypes
 from fedpca_common.errors import InputError, some_of
 from fedpca_common.genetics import frequencies as genetics
@@ -19,58 +22,79 @@ from fedpca_common.protocol.plan import StudyOptions
 
 
 class Cohort(Dataset):
-    """The genotypes of one file. `variants` has all of its variants, as `screening` gives them."""
+    """The genotypes of one file, or of several with the same people.
+
+    `variants` has all of their variants, as `screening` gives them.
+    """
 
     kind = "genotypes"
     labels: pl.DataFrame
 
-    def __init__(self, path: Path, options: GenotypeOptions) -> None:
-        self.source, self.options = str(path), options
-        people, fields, calls = read_genotypes(path, options.memory_bytes)
-        self._n_listed = len(people)
-        if options.keep:
-            kept = text.is_listed(people, options.keep)
-            if not kept.any():
-                raise InputError(
-                    f"--keep lists none of the people in {path}, who have IDs like "
-                    f"{some_of([' '.join(people.row(0))])}.",
-                    "List one person a line, as FID and IID or as IID alone.",
-                )
-            people = people.filter(kept)
-            calls = replace(calls, n_people=len(people), people=np.flatnonzero(kept.to_numpy()))
-        self.labels, self.n_rows, self._calls = people, len(people), calls
-        self.variants, idle = screening.screen(self.source, fields, options)
+    def __init__(self, name: object, paths: Sequence[Path], options: GenotypeOptions) -> None:
+        self.source, self.paths = str(paths[0] if len(paths) == 1 else name), paths
+        self.name, self.options, choice = Path(self.source).name, options, Choice(options)
+        extract = screening.Selection(options.extract) if options.extract else None
+        wanted = extract.among_fields if extract else None
+        files = read_genotypes(paths, options.memory_bytes, wanted, choice)
+        self.knows_ref, self.ploidy = files.knows_ref, files.ploidy
+        self._stored_row = np.cumsum(files.stored) - 1
+
+        people, calls, kept = files.people, files.calls, choice.kept(files.people)
+        if not kept.any():
+            raise InputError(
+                ("--keep lists none" if options.keep else "--remove lists all")
+                + f" of the people in {self.source}, who have IDs like "
+                f"{some_of([' '.join(people.row(0))])}.",
+                "List one person a line, as FID and IID or as IID alone.",
+            )
+        if not kept.all():
+            picked = np.flatnonzero(kept.to_numpy())
+            calls = replace(calls, n_people=len(picked), people=picked)
+        self.labels, self.calls = choice.named(people.filter(kept)), calls
+        self.n_rows = len(self.labels)
+
+        self.variants, idle = screening.screen(
+            self.source, files.variants, extract, options.exclude
+        )
         #: Doubts about how the file was read, for `check` and for the result.
         self.notes = [
-            f"--exclude {file} names no variant of {path.name}, so it left nothing out."
+            f"--exclude {file} names no variant of {self.name}, so it left nothing out."
             for file in idle
         ]
-        uncalled = self.matrix(self.offered()).uncalled()
+        if options.remove and not choice.removed(people).any():
+            self.notes.append(f"--remove names nobody in {self.name}, so it left nobody out.")
+        uncalled = self.matrix(self.usable()).uncalled()
         if uncalled.size:
             raise InputError(
-                f"{path} has no genotype calls for {some_of(people['IID'][uncalled].to_list())}.",
-                "Leave such people out with --keep, or with plink2 --mind.",
+                f"{self.source} has no genotype calls for "
+                f"{some_of(self.labels['IID'][uncalled].to_list())}.",
+                "Leave such people out with --remove.",
             )
 
-    def offered(self, autosomes: int | None = None) -> pl.DataFrame:
-        variants = screening.on_autosomes(self.variants, autosomes) if autosomes else self.variants
-        return screening.remaining(self.source, variants)
+    def usable(self) -> pl.DataFrame:
+        """The variants that some study might use, whatever its --autosomes."""
+        return screening.remaining(self.source, self.variants)
+
+    def offered(self, autosomes: int = 0) -> pl.DataFrame:
+        return screening.remaining(self.source, screening.on_autosomes(self.variants, autosomes))
 
     def matrix(self, variants: pl.DataFrame) -> PackedGenotypes:
-        return PackedGenotypes(self._calls, variants["row"].to_numpy(), self.options.memory_bytes)
+        store = Dosages if self.calls.dosed else PackedGenotypes
+        rows = self._stored_row[variants["row"].to_numpy()]
+        return store(self.calls, rows, self.options.memory_bytes)
 
     def describe(self) -> list[str]:
         defaults = StudyOptions()
         variants = screening.on_autosomes(self.variants, defaults.autosomes)
         offered = self.offered(defaults.autosomes)
         matrix = self.matrix(offered)
-        observed, alleles = matrix.moments.count, matrix.counts @ np.arange(3)
+        observed, alleles = matrix.moments.count, matrix.moments.count * matrix.moments.mean
         lacking = genetics.lacks_calls(defaults, self.n_rows, observed)
         low = genetics.fate_by_frequency(defaults, alleles, observed) != lists.Fate.USED
-        left_out = self._n_listed - self.n_rows
+        left_out = self.calls.n_listed - self.n_rows
         lines = [
             f"People: {self.n_rows:,}"
-            + (f", and {left_out:,} not in --keep." if left_out else "."),
+            + (f", and {left_out:,} left out by --keep or --remove." if left_out else "."),
             f"Variants: {len(variants):,}, of which {len(offered):,} would be offered to a study.",
             f"Dropped here: {screening.list_reasons(variants) or 'none'}.",
             f"Missing calls: {1 - observed.mean() / self.n_rows:.2%}.",
@@ -80,14 +104,21 @@ class Cohort(Dataset):
             f"A/T and C/G variants: {lists.is_palindromic(offered).sum():,}. They are dropped if "
             "the sites' strands differ.",
         ]
+        if len(self.paths) > 1:
+            names = [path.name for path in self.paths]
+            lines.append(f"Files: {some_of(names)}, read as one cohort.")
+        if self.ploidy != 2:
+            lines.append(f"Ploidy: up to {self.ploidy}. A genotype is its share of ALT alleles.")
+        elif self.calls.dosed:
+            lines.append("The file has dosages, which are used in place of hard calls.")
         if unnamed := offered["id"].null_count():
             lines.append(f"Variants with no ID: {unnamed:,}. They match only by position.")
         if matrix.streamed:
             lines.append("The calls are larger than --memory, so each pass reads them from disk.")
-        return lines + self.notes
+        return lines + chromosomes.notes(self.name, variants) + self.notes
 
     def digest(self) -> bytes:
-        offered = self.offered()
+        offered = self.usable()
         return self.matrix(offered).digest() + xxhash.xxh3_128_digest(
             lists.pack_variants(offered).data
         )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from fedpca.readers.opening import SharedOptions
+from fedpca.readers.opening import SharedOptions, listed
 from fedpca_common.options import Help
 
 
@@ -24,6 +24,10 @@ class GenotypeOptions(SharedOptions):
             metavar="FILE",
         ),
     ] = ()
+    remove: Annotated[
+        Sequence[str],
+        Help("Genotypes: leave out the people in this file. Repeat for more.", metavar="FILE"),
+    ] = ()
     uncorrected: Annotated[
         bool,
         Help(
@@ -31,3 +35,8 @@ class GenotypeOptions(SharedOptions):
             "Use it for people who were in the study."
         ),
     ] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("extract", "keep", "remove"):
+            object.__setattr__(self, name, listed(getattr(self, name) or ()))

@@ -1,12 +1,14 @@
 """A file's variants in the common form, and those that the site drops before any study."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from fedpca.readers.genotypes.options import GenotypeOptions
+from fedpca.readers.genotypes import chromosomes
 from fedpca.readers.genotypes.text import read_selection
+from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError, some_of
 from fedpca_common.genetics import variants as lists
 
@@ -20,39 +22,63 @@ def _drop(variants: pl.DataFrame, **tests: pl.Expr) -> pl.DataFrame:
 
 
 def _allele(field: str) -> pl.Expr:
-    return pl.when(~pl.col(field).is_in(["0", "."])).then(pl.col(field).str.to_uppercase())
+    """A gVCF's last allele stands for any other that might be there, and is none itself."""
+    allele = pl.col(field).str.to_uppercase()
+    for symbolic in (",<NON_REF>", ",<*>"):
+        allele = allele.str.strip_suffix(symbolic)
+    return pl.when(~allele.is_in(["0", ".", "<NON_REF>", "<*>"])).then(allele)
 
 
-def _listed(variants: pl.DataFrame, paths: Sequence[str]) -> pl.Expr:
-    ids, regions = read_selection(paths)
-    listed = lists.NAME.is_in(ids.implode()).fill_null(False)
-    if not regions:
-        return listed
-    chromosome, first, last = np.array(regions).T
-    base, span = chromosome * 10**12, pl.col("chromosome").fill_null(-1) * 10**12
-    place = variants.select(span + pl.col("position")).to_series().to_numpy()
-    begun = np.searchsorted(np.sort(base + first), place, "right")
-    return listed | pl.lit(pl.Series(begun > np.searchsorted(np.sort(base + last), place)))
-
-
-def screen(
-    source: str, fields: pl.DataFrame, options: GenotypeOptions
-) -> tuple[pl.DataFrame, list[str]]:
-    """The columns of `variants.SCHEMA`, the file's own CHROM, and a `reason` for each drop.
-
-    Beside them come the files of --exclude that name no variant. Each is read once, since it may
-    be a pipe.
-    """
-    variants = fields.select(
+def _common_form(fields: pl.DataFrame) -> pl.DataFrame:
+    numbers = chromosomes.numbers(fields["CHROM"])
+    return fields.select(
         "CHROM",
-        chromosome=pl.col("CHROM").str.strip_chars_start("chrCHR").cast(pl.Int64, strict=False),
+        numbers["chromosome"],
         # R writes 100000 as 1e+05.
         position=pl.col("POS").cast(pl.Float64, strict=False),
         id=pl.when(pl.col("ID") != ".").then("ID"),
         ref=_allele("REF"),
         alt=_allele("ALT"),
+        contig=numbers["contig"],
         reason=pl.lit(None, pl.String),
     )
+
+
+class Selection:
+    """The variants that some files name. Each is read once, since it may be a pipe."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._ids, regions = read_selection(paths)
+        ends = defaultdict(list)
+        for chromosome, first, last in regions:
+            if first <= last:
+                ends[chromosomes.key(chromosome)].append((first, last))
+        self._ends = {name: np.sort(pairs, axis=0).T for name, pairs in ends.items()}
+
+    def among(self, variants: pl.DataFrame) -> Array:
+        named = variants.select(lists.NAME.is_in(self._ids.implode()).fill_null(False))
+        listed = named.to_series().to_numpy().copy()
+        if self._ends:
+            for (name,), own in variants.with_row_index("row").group_by("CHROM"):
+                if (ends := self._ends.get(chromosomes.key(name))) is not None:
+                    place = own["position"].to_numpy()
+                    inside = ends[0].searchsorted(place, "right") > ends[1].searchsorted(place)
+                    listed[own["row"].to_numpy()[inside]] = True
+        return listed
+
+    def among_fields(self, fields: pl.DataFrame) -> Array:
+        position = pl.col("position").cast(pl.Int64, strict=False)
+        return self.among(_common_form(fields).with_columns(position))
+
+
+def screen(
+    source: str, fields: pl.DataFrame, extract: Selection | None, exclude: Sequence[str]
+) -> tuple[pl.DataFrame, list[str]]:
+    """The columns of `variants.SCHEMA`, the file's own CHROM, and a `reason` for each drop.
+
+    Beside them come the files of `exclude` that name no variant.
+    """
+    variants = _common_form(fields)
     position = variants["position"]
     wrong = ~((position.abs() < lists.MAX_POSITION) & (position == position.floor())).fill_null(
         False
@@ -64,17 +90,17 @@ def screen(
             "Give a whole number, and check the order of the columns.",
         )
     variants = variants.with_columns(position.cast(pl.Int64))
-    if options.extract:
-        variants = _drop(variants, not_extracted=~_listed(variants, options.extract))
+    if extract:
+        variants = _drop(variants, not_extracted=pl.lit(pl.Series(~extract.among(variants))))
     idle = []
-    for path in options.exclude:
-        listed = variants.select(_listed(variants, [path])).to_series()
+    for path in exclude:
+        listed = pl.Series(Selection([path]).among(variants))
         variants = _drop(variants, excluded=pl.lit(listed))
         if not listed.any():
             idle.append(path)
     variants = _drop(
         variants,
-        not_autosomal=~pl.col("chromosome").is_between(1, 1_000).fill_null(False),
+        not_autosomal=pl.col("chromosome").is_null(),
         # PLINK's mark for a variant to leave out.
         excluded=pl.col("position") < 0,
     )
@@ -93,7 +119,8 @@ def screen(
 
 
 def on_autosomes(variants: pl.DataFrame, autosomes: int) -> pl.DataFrame:
-    return _drop(variants, not_autosomal=pl.col("chromosome") > autosomes)
+    """`autosomes` is their number, or 0 to tell from the file."""
+    return _drop(variants, not_autosomal=chromosomes.left_out(variants, autosomes))
 
 
 def count_reasons(variants: pl.DataFrame) -> dict[str, int]:
@@ -112,6 +139,6 @@ def remaining(source: str, variants: pl.DataFrame) -> pl.DataFrame:
         raise InputError(
             f"{source} has no variants left. Dropped: {list_reasons(variants)}. Its chromosomes "
             f"are {some_of(names)}.",
-            "Check --extract, --exclude and --autosomes. Autosomes are named like 1 or chr1.",
+            "Check --extract, --exclude and --autosomes.",
         )
     return left

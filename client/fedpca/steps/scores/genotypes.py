@@ -9,7 +9,7 @@ import polars as pl
 from fedpca.model.genotypes import shrinkage
 from fedpca.model.model import Model
 from fedpca.model.result import Genetics, Weights
-from fedpca.readers.genotypes import screening
+from fedpca.readers.genotypes import chromosomes, screening
 from fedpca.steps.features.genotypes import GenotypeStudy
 from fedpca.steps.features.shared_variants import SharedVariants
 from fedpca.steps.scores import diagnostics
@@ -39,6 +39,7 @@ def conclude(study: GenotypeStudy, _: Arrays) -> None:
     name = Path(cohort.source).name
     summary = replace(fit.facts, shrinkage=model.extras["shrinkage"].tolist()).noting(
         *cohort.notes,
+        *chromosomes.notes(name, account),
         *diagnostics.matching_notes(name, dropped, len(shared.own)),
         *diagnostics.regional_notes(variants, model.components, plan.prune),
         *diagnostics.outlier_notes(name, eigenvectors, fit.facts.n_rows),
@@ -63,7 +64,7 @@ def _model(study: GenotypeStudy) -> Model:
         factors = shrinkage(variances, total, summary.n_rows, len(variants))
     extras = {
         "variants": lists.pack_variants(variants),
-        "chromosome": _as_text(variants["chromosome"].to_numpy()),
+        "chromosome": _as_text(variants.select(lists.CONTIG).to_series()),
         "position": variants["position"].to_numpy(),
         "shrinkage": factors,
     }
@@ -72,8 +73,9 @@ def _model(study: GenotypeStudy) -> Model:
     return Model(kind, features, True, study.components, scaling.center, scaling.weight, extras)
 
 
-def _as_text(numbers: Array) -> Array:
-    text: Array = np.array([str(number) for number in range(numbers.max() + 1)])[numbers]
+def _as_text(names: pl.Series) -> Array:
+    runs = names.rle().struct.unnest()
+    text: Array = np.repeat(runs["value"].to_list(), runs["len"].to_numpy())
     return text
 
 
