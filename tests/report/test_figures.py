@@ -14,8 +14,10 @@ from hypothesis import strategies as st
 
 from fedpca.model.communities import GraphFit
 from fedpca.output.report.axes import Axis
-from fedpca.output.report.colors import Coloring
+from fedpca.output.report.colors import BLUE, GREY, Coloring
 from fedpca.output.report.communities import write_report
+from fedpca.output.report.names import shortened
+from fedpca.output.report.study import write_report as write_study
 from fedpca.output.report.thinning import MOST_POINTS, rows_to_draw
 from support.memory import study
 from support.oracles import spiked
@@ -59,7 +61,14 @@ def test_a_site_reads_what_left_it_and_what_was_dropped(cluster, tmp_path):
     assert f"vectors</td><td>only the sum over all sites</td><td>{products}</td>" in said
     assert len(plot_data(tmp_path / "out")["ids"]) == 70
     figures = {path.stem for path in (tmp_path / "out/figures").iterdir()}
-    assert figures == {"scores", "scree", "convergence", "loadings-PC1", "loadings-PC2"}
+    assert figures == {
+        "scores",
+        "scree",
+        "convergence",
+        "loadings-PC1",
+        "loadings-PC2",
+        "biplot-PC1-PC2",
+    }
     largest = result.model.features[np.abs(result.components[:, 1]).argmax()]
     assert largest in texts(tmp_path / "out", "loadings-PC2")
     assert f"{100 * result.summary['explained_variance_ratio'][0]:.1f}" in texts(
@@ -156,6 +165,57 @@ def test_groups_never_look_alike_and_numbers_get_ranges():
     ages = Coloring.of("age", [str(age) for age in range(60, 0, -1)])
     assert [group.name for group in ages.groups[:2]] == ["1 to 10", "11 to 20"]
     assert list(ages.codes[[0, -1]]) == [5, 0]
+
+
+@given(st.lists(st.text("ab_", max_size=60), unique=True), st.sampled_from([12, 20, 36]))
+def test_shortened_names_fit_and_stay_distinct(names, most):
+    names += ["a" * 30 + name + "b" * 30 for name in names]
+    short = shortened(names, most)
+    assert len(set(short.values())) == len(set(names))
+    assert all(len(text) <= most for text in short.values())
+    assert all(short[name] == name for name in names if len(name) <= most)
+
+
+def test_long_names_show_where_they_differ(result, tmp_path):
+    visits = [f"{side} at visit {n}" for side in ("left", "right") for n in (1, 2, 3)]
+    names = [
+        f"Systolic blood pressure, seated, {v}, mean of three readings in mmHg" for v in visits
+    ]
+    labels = pl.DataFrame({"arm": names * 10})
+    replace(result, model=replace(result.model, features=names), labels=labels).save(tmp_path)
+    for figure in ("loadings-PC1", "scores"):
+        shown = texts(tmp_path, figure)
+        assert all(sum(visit in text for text in shown) == 1 for visit in visits)
+
+
+def test_findings_stand_first_under_the_name_of_the_study(result, tmp_path):
+    found = {"kind": "dominant", "features": ["x"], "message": "<x> is most of PC1."}
+    summary = result.summary | {"study": "hearts", "findings": [found], "n_signal": 2}
+    write_study(tmp_path, result.model, summary, {"oslo": result}, None)
+    body = re.sub("<[^>]*>", "|", (tmp_path / "report.html").read_text().split("<body>")[1])
+    first = [html.unescape(text) for text in body.split("|") if text.strip()]
+    assert first[:3] == ["Study hearts, at oslo", "Findings", "<x> is most of PC1."]
+    bars = ElementTree.parse(tmp_path / "figures/scree.svg").findall("{*}rect")[1:]
+    assert [bar.get("fill") for bar in bars] == [BLUE, BLUE, GREY]
+    assert "From PC3 on" in words(tmp_path)
+
+
+def test_the_angles_of_a_biplot_are_the_correlations(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(600, 2)) * [3, 1] @ rng.normal(size=(2, 5)) + rng.normal(
+        0, 0.01, (600, 5)
+    )
+    result = study(np.split(rows, 3), k=2)
+    result.save(tmp_path)
+    drawing = ElementTree.parse(tmp_path / "figures/biplot-PC1-PC2.svg")
+    shafts = [
+        re.findall(r"[\d.]+", arrow.get("d"))[:4] for arrow in drawing.findall("*[@class='arrow']")
+    ]
+    arrows = np.diff(np.array(shafts, float).reshape(-1, 2, 2), axis=1)[:, 0]
+    order = list(map(result.model.features.index, texts(tmp_path, "biplot-PC1-PC2")[-5:]))
+    lengths = np.hypot(*arrows.T)
+    cosines = arrows @ arrows.T / np.outer(lengths, lengths)
+    np.testing.assert_allclose(cosines, np.corrcoef(rows[:, order].T), atol=0.02)
 
 
 def test_the_adjacency_matrix_is_in_block_order(tmp_path):

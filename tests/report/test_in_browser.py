@@ -1,6 +1,7 @@
-"""The report as a reader meets it, in headless Chromium."""
+"""The report as a reader meets it, in headless Chromium and Firefox."""
 
-import shutil
+import json
+import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -9,15 +10,12 @@ import polars as pl
 import pytest
 
 import fedpca
+from fedpca.output.report.density import Density
+from fedpca.output.report.page import Page
+from fedpca.output.report.scores import score_plot
+from support import browsers
 from support.oracles import spiked
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")
-
-QUIET = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
-    *("--disable-background-networking", "--disable-component-update"),
-]
 FEATURES = ["<b>x</b>", "$x^$", "a & b", "${title}", "</svg>"]
 GROUPS = ["</script><i>", "<!--<script>", "plain"]
 
@@ -34,91 +32,197 @@ def study(tmp_path_factory):
             folder / f"{name}.csv"
         )
     result = fedpca.simulate([folder / f"{name}.csv" for name in "abc"], k=3)
-    result = replace(result, facts=result.facts.noting("<img src=x> is a note."))
+    result = replace(result, facts=replace(result.facts, notes=["<img src=x> is a note."]))
     result.save(folder / "out", color_by="<I>kind</I>")
-    return result, folder / "out"
+    return result, folder / "out/report.html"
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+def chromium():
+    with browsers.chromium() as started:
+        yield started
+        # The pages asked for nothing but themselves, and logged nothing.
+        assert all(re.match(r"blob:|file:.*\.html$", url) for url in started.requests)
+        assert started.messages == []
 
 
-@pytest.fixture
-def page(browser, study):
-    """Every test also shows that the page asks for nothing but itself, and logs nothing."""
-    address, requests, messages = (study[1] / "report.html").as_uri(), [], []
-    with browser.new_page(viewport={"width": 1200, "height": 1000}) as opened:
-        opened.on("request", lambda request: requests.append(request.url))
-        opened.on("console", lambda message: messages.append(message.text))
-        opened.on("pageerror", messages.append)
-        opened.goto(address)
-        yield opened
-    assert [url for url in requests if not url.startswith("blob:")] == [address]
-    assert messages == []
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    with browsers.firefox(tmp_path_factory.mktemp("profile")) as started:
+        yield started
 
 
-def centres(page):
-    """Where the points are on the screen."""
-    boxes = "points => points.map(p => p.getBoundingClientRect().toJSON())"
-    found = page.locator(".points path").evaluate_all(boxes)
-    return np.array([(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2) for box in found])
+@pytest.fixture(params=["chromium", "firefox"])
+def browser(request):
+    return request.getfixturevalue(request.param)
 
 
-def test_any_pair_of_components_is_drawn_and_hovering_names_the_row(page, study):
+def each(browser, selector, expression="e.textContent"):
+    """The expression for each element e that is shown."""
+    found = f"[...document.querySelectorAll({json.dumps(selector)})]"
+    return browser.run(f"{found}.filter(e => e.getClientRects().length).map(e => {expression})")
+
+
+def choose(browser, menu, text):
+    chosen = f"e.selectedIndex = [...e.options].findIndex(o => o.text == {json.dumps(text)})"
+    each(browser, menu, f"({chosen}, e.dispatchEvent(new Event('change')))")
+
+
+def centres(browser, selector=".points path"):
+    """Where the plot's marks are on the screen."""
+    paths = "".join(each(browser, f"#plot {selector}", "e.getAttribute('d')"))
+    places = np.array(re.findall(r"M([\d.]+) ([\d.]+)", paths), float).reshape(-1, 2)
+    [(scale, *shift)] = each(browser, "#plot svg", "[...'aef'].map(n => e.getScreenCTM()[n])")
+    return places * scale + shift
+
+
+def search(browser, text):
+    each(browser, "#find", "(e.value = '', e.focus())")
+    browser.press(*text)
+    return each(browser, "#found")[0]
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_any_pair_of_components_is_drawn_and_hovering_names_the_row(browser, study, width):
+    browser.open(study[1], width)
     scores = np.vstack(study[0].scores)
     ids = pl.concat(site.labels for site in study[0].sites.values())["id"]
     for across, up in [(0, 1), (2, 0)]:
         if across:
-            page.select_option("#across", label=f"PC{across + 1}")
-            page.select_option("#up", label=f"PC{up + 1}")
-        assert f"PC{across + 1} (" in page.text_content(".across")
-        assert f"PC{up + 1} (" in page.text_content(".up")
-        drawn = centres(page)
+            choose(browser, "#across", f"PC{across + 1}")
+            choose(browser, "#up", f"PC{up + 1}")
+        each(browser, "#plot", "e.scrollIntoView()")
+        assert f"PC{across + 1} (" in each(browser, ".across")[0]
+        assert f"PC{up + 1} (" in each(browser, ".up")[0]
+        drawn = centres(browser)
         assert np.corrcoef(np.sort(drawn[:, 0]), np.sort(scores[:, across]))[0, 1] > 0.99999
         assert np.corrcoef(np.sort(-drawn[:, 1]), np.sort(scores[:, up]))[0, 1] > 0.99999
-        page.mouse.move(*drawn[drawn[:, 0].argmax()])
+        browser.move(*drawn[drawn[:, 0].argmax()])
         row = int(scores[:, across].argmax())
-        name, *lines = page.inner_text("#tip").splitlines()
+        name, *lines = each(browser, "#tip")[0].splitlines()
         assert name == ids[row]
         assert float(lines[-1].split(": ")[1]) == pytest.approx(
             scores[row, up], abs=np.ptp(scores[:, up]) / 200
         )
-        shown = page.locator("[data-column]:visible").evaluate_all(
-            "f => f.map(f => f.dataset.column)"
-        )
+        shown = each(browser, "[data-column]", "e.dataset.column")
         assert set(shown) == {f"PC{across + 1}", f"PC{up + 1}"}
 
 
-def test_users_text_appears_as_typed(page):
-    for _ in range(2):
-        assert page.locator(".legend text").all_text_contents() == ["<i>kind</i>", *sorted(GROUPS)]
-        page.select_option("#up", label="PC3")
-    assert set(FEATURES) <= set(page.locator("[data-column=PC1] text").all_text_contents())
-    assert page.inner_text(".notes") == "<img src=x> is a note."
-    assert page.locator("b, i, u, img").count() == 0
+def test_the_figure_file_has_the_points_of_the_page(chromium, study):
+    chromium.open(study[1])
+    stored = ElementTree.parse(study[1].parent / "figures/scores.svg").find("*[@class='points']")
+    shown = each(chromium, "#plot .points path", "['stroke', 'd'].map(n => e.getAttribute(n))")
+    for path, (color, d) in zip(stored, shown, strict=True):
+        assert path.get("stroke") == color
+        ours, theirs = (np.array(re.findall(r"[\d.]+", p), float) for p in (path.get("d"), d))
+        np.testing.assert_allclose(ours, theirs, atol=0.11)
 
 
-def test_colours_follow_the_menu_and_the_legend(page):
-    def counts():
-        fills = page.locator(".points path").evaluate_all("p => p.map(p => p.getAttribute('fill'))")
-        return sorted(np.unique(fills, return_counts=True)[1])
-
-    assert counts() == [49, 50, 51]
-    page.select_option("#color", label="site")
-    assert counts() == [40, 50, 60]
-    page.locator(".legend text", has_text="b").click()
-    assert counts() == [50, 100]
+def test_users_text_appears_as_typed(browser, study):
+    browser.open(study[1])
+    assert each(browser, ".legend text") == ["<i>kind</i>", *sorted(GROUPS)]
+    assert set(FEATURES) <= set(each(browser, "[data-column=PC1] text"))
+    assert set(FEATURES) <= set(each(browser, ".names text"))
+    assert each(browser, ".notes") == ["<img src=x> is a note."]
+    assert search(browser, "b007").startswith("<u>b007 · <i>kind</i>: <!--<script> · site: b")
+    assert browser.run("document.querySelectorAll('b, i, u, img').length") == 0
 
 
-def test_the_view_on_screen_can_be_saved(page):
-    page.select_option("#across", label="PC3")
+def test_the_plot_is_used_by_keyboard_alone(browser, study):
+    browser.open(study[1])
+    each(browser, "#across", "e.focus()")
+    browser.press("Tab", "Tab", "ArrowDown")
+    assert each(browser, ".legend text") == ["site", "a", "b", "c"]
+    browser.press("Tab", "Tab", "Tab", "Tab", "Enter")
+    assert each(browser, "[aria-pressed=true]") == ["b"]
+    assert len(centres(browser, ".points path:not([stroke-opacity])")) == 50
+    browser.press(*["ArrowRight"] * 50)
+    rightmost = study[0].sites["b"].scores[:, 0].argmax()
+    assert each(browser, "#spoken")[0].startswith(f"<u>b{rightmost:03}\n")
+    browser.press("Escape")
+    assert each(browser, "#tip") == []
+
+
+def test_a_search_finds_a_row_that_is_not_drawn(browser, study, tmp_path):
+    count = 30_000
+    scores = np.random.default_rng(0).normal(size=(count, 2))
+    ids = pl.select(id=pl.format("P{}", pl.int_range(count)))
+    scatter = score_plot({"a": site_with(study, scores, ids)}, None, None)
+    name = min(scatter.ids[scatter.n_drawn :], key=len)
+    browser.open(page_of(scatter, tmp_path))
+    found, *readings = re.split(r" · PC\d: ", search(browser, name.lower()))
+    assert found == name
+    assert list(map(float, readings)) == pytest.approx(scores[int(name[1:])], abs=0.01)
+    assert len(centres(browser, ".matches")) == 1
+    assert search(browser, "2999").endswith("13 IDs match, and 13 are ringed.")
+    assert search(browser, "q") == "No ID matches."
+
+
+def site_with(study, scores, labels=None):
+    return replace(study[0].sites["a"], scores=scores, labels=labels)
+
+
+def page_of(scatter, folder):
+    page = Page("", "", [], "")
+    page.explorer("Scores", "scores", "", scatter)
+    page.write(folder)
+    return folder / "report.html"
+
+
+def test_a_density_lies_behind_its_own_pair_either_way_round(browser, study, tmp_path):
+    """The two rows are corners of the crowded rectangle, and the other one is beyond them."""
+    site = site_with(study, np.array([[0.0, 1, 5], [2, 7, 6]]))
+    cells = np.array([[0, 2, 1, 7, 500], [2, 30, -9, 1, 500], [-90, 0, 0, 1, 0]])
+    browser.open(page_of(score_plot({"a": site}, None, None, [Density((0, 1), cells)]), tmp_path))
+    for across, up in [("PC1", "PC2"), ("PC2", "PC1")]:
+        choose(browser, "#across", across)
+        choose(browser, "#up", up)
+        box = "['left', 'top', 'right', 'bottom'].map(n => e.getBoundingClientRect()[n])"
+        thin, crowded = np.array(each(browser, ".density path", box))
+        np.testing.assert_allclose(crowded, np.sort(centres(browser), axis=0).ravel(), atol=1)
+        [whole] = each(browser, "#plot svg", box)
+        assert (thin[:2] > whole[:2]).all() and (thin[2:] < whole[2:]).all()
+    choose(browser, "#up", "PC3")
+    assert each(browser, ".density path") == []
+
+
+@pytest.mark.parametrize("width", [360, 768, 1200])
+def test_figures_are_legible_and_fit_the_screen(browser, study, width):
+    browser.open(study[1], width)
+    assert browser.run("[innerWidth, document.documentElement.scrollWidth]") == [width, width]
+    scale = "Math.hypot(e.getScreenCTM().a, e.getScreenCTM().b)"
+    size = f"parseFloat(getComputedStyle(e).fontSize) * {scale}"
+    assert min(each(browser, "svg text", size)) >= 10.5
+
+
+def brightness(color):
+    linear = (np.array(re.findall(r"\d+", color)[:3], float) / 255) ** 2.2
+    return linear @ [0.2126, 0.7152, 0.0722] + 0.05
+
+
+def test_a_dark_page_has_the_contrast_that_wcag_asks_for(browser, study):
+    browser.open(study[1], dark=True)
+    [paper] = {brightness(c) for c in each(browser, ".paper", "getComputedStyle(e).fill")}
+    assert paper < 0.1
+    for selector, paint, least in [
+        ("svg text", "fill", 4.5),
+        ("p, li, td, button", "color", 4.5),
+        ("#plot .points path", "stroke", 3),
+    ]:
+        colors = each(browser, selector, f"getComputedStyle(e).{paint}")
+        assert min(map(brightness, colors)) / paper >= least
+
+
+def test_the_view_on_screen_can_be_saved(chromium, study):
+    chromium.open(study[1], dark=True)
+    choose(chromium, "#across", "PC3")
     saved = {}
     for kind in ("SVG", "PNG"):
-        with page.expect_download() as download:
-            page.locator("[data-name=scores]").get_by_text(f"Save {kind}").click()
+        with chromium.page.expect_download() as download:
+            chromium.page.locator("[data-name=scores]").get_by_text(f"Save {kind}").click()
         saved[download.value.suggested_filename] = download.value.path().read_bytes()
-    assert "PC3 (" in "".join(ElementTree.fromstring(saved["scores.svg"]).itertext())
+    drawing = ElementTree.fromstring(saved["scores.svg"])
+    assert "PC3 (" in "".join(drawing.itertext())
+    assert drawing[0].get("fill") == "white"
     assert saved["scores.png"].startswith(b"\x89PNG")
     assert int.from_bytes(saved["scores.png"][16:20]) > 3000

@@ -12,7 +12,7 @@ from fedpca.matrices.standardized import Standardized
 from fedpca.output.report.colors import Coloring
 from fedpca.output.report.markup import table
 from fedpca.output.report.page import Page
-from fedpca.output.report.scatter import Panel, side_by_side
+from fedpca.output.report.panels import Panel, side_by_side, stacked
 from fedpca.output.report.thinning import rows_to_draw
 from fedpca.readers.tables.contents import Contents
 from fedpca.readers.tables.table import Table
@@ -126,12 +126,13 @@ def illustrated(people: People, trials: list[Trial]) -> Simulation:
     studies = [(trial.title, trial.sent, trial.rounds, f"{trial.distance:.2g}") for trial in trials]
 
     def preface(page: Page) -> None:
+        page.title = "Demo study: generated people in five regions"
         page.section(
             "Genes mirror geography",
             "Each site holds the generated people of one region, and no site sees another's. The "
             "default redraws the map from their genes alone. One-shot centres each site on "
             "itself, so it suits only sites that are alike.",
-            page.figure("map", side_by_side(panels, regions)),
+            page.figure("map", side_by_side(panels, regions), stacked(panels, regions)),
             table(("Study", "Sent", "Rounds", "Distance to pooled PCA (sin θ)"), studies),
         )
 

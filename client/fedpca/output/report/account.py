@@ -77,6 +77,11 @@ def _one_shot_trust(summary: Summary) -> str:
     )
 
 
+def findings(*summaries: Summary) -> list[str]:
+    """The messages of a study's findings and of its sites' own, each once."""
+    return list(dict.fromkeys(f["message"] for each in summaries for f in each.get("findings", ())))
+
+
 def uploads(summary: Summary) -> Iterator[tuple[str, str, int, str]]:
     """For each kind of thing that one site sent: what, who can read it, how often and how much."""
     sizes: dict[tuple[str, bool], list[int]] = {}

@@ -9,10 +9,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fedpca.output.report.markup import FAINT, label, stroke
+from fedpca.output.report.markup import FAINT, GRID, label, stroke, text_width
 from fedpca_common.arrays import Array
-
-_GRID = "#e8ebee"
 
 
 @dataclass(frozen=True)
@@ -87,9 +85,15 @@ class PlotArea:
         places = self.x(axis, [at for at, _ in axis.ticks]).tolist()
         grid = "".join(f"M{x} {self.top}V{self.bottom}" for x in places if axis.grid)
         marks = "".join(f"M{x} {self.bottom}v4" for x in places)
-        texts = (text for _, text in axis.ticks)
+        texts = [text for _, text in axis.ticks]
+        if (
+            axis.grid
+            and len(places) > 1
+            and max(map(text_width, texts)) > places[1] - places[0] - 4
+        ):
+            texts[1::2] = [""] * (len(texts) // 2)
         return (
-            stroke(grid, _GRID)
+            stroke(grid, GRID)
             + stroke(f"M{self.left} {self.bottom}H{self.right}{marks}", FAINT)
             + "".join(label(x, self.bottom + 14, t) for x, t in zip(places, texts, strict=True))
             + label(self.left + self.width / 2, self.bottom + 35, axis.title, font_size=13)
@@ -101,15 +105,12 @@ class PlotArea:
         marks = "".join(f"M{self.left} {y}h-4" for y in places)
         texts = [text for _, text in axis.ticks]
         # Digits are about 6.5 wide, and the title keeps clear of the longest tick.
-        aside = self.left - 22 - 6.5 * min(max(map(len, texts), default=0), 7)
+        aside = max(self.left - 22 - 6.5 * min(max(map(len, texts), default=0), 7), 7)
         turn = f"translate({aside} {self.top + self.height / 2}) rotate(-90)"
         return (
-            stroke(grid, _GRID)
+            stroke(grid, GRID)
             + stroke(f"M{self.left} {self.top}V{self.bottom}{marks}", FAINT)
-            + "".join(
-                label(self.left - 7, y, text, "end", 26)
-                for y, text in zip(places, texts, strict=True)
-            )
+            + "".join(label(self.left - 7, y, t, "end") for y, t in zip(places, texts, strict=True))
             + label(0, 0, axis.title, font_size=13, transform=turn)
         )
 

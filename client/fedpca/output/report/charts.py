@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedpca.output.report.axes import Axis, PlotArea
-from fedpca.output.report.colors import BLUE, ORANGE, Group
-from fedpca.output.report.markup import FAINT, label, stroke, svg, tag, worded
+from fedpca.output.report.colors import BLUE, GREY, ORANGE, Group
+from fedpca.output.report.markup import FAINT, NARROW, label, stroke, svg, tag, text_width, worded
 from fedpca_common.arrays import Array
 
 _SMALL = PlotArea(62, 14, 270, 190)
@@ -25,18 +25,28 @@ def _level(axis: Axis, at: float) -> str:
     return stroke(f"M{_SMALL.left} {y}H{_SMALL.right}", ORANGE, 1.3, stroke_dasharray="5 3")
 
 
-def columns(across: str, up: Axis, values: Array, texts: Sequence[str]) -> str:
-    """One bar for each value. Its text stands on it if there is room."""
+def columns(
+    across: str, up: Axis, values: Array, texts: Sequence[str], signal: int | None = None
+) -> str:
+    """One bar for each value. Its text stands on it if there is room.
+
+    The bars after the first `signal` are grey, behind a dashed line.
+    """
     places = Axis.counting(across, len(values))
     width, floor = min(0.72 * _SMALL.width / len(values), 56), float(_SMALL.y(up, 0))
     parts = [_SMALL.axes(places, up)]
-    for x, y, text in zip(
-        _SMALL.x(places, range(len(values))), _SMALL.y(up, values), texts, strict=True
-    ):
+    signal = len(values) if signal is None else signal
+    if signal < len(values):
+        line = f"M{_SMALL.x(places, signal - 0.5)} {_SMALL.top}V{_SMALL.bottom}"
+        parts.append(stroke(line, ORANGE, 1.3, stroke_dasharray="5 3", class_="noise"))
+    xs, ys = _SMALL.x(places, range(len(values))), _SMALL.y(up, values)
+    for number, (x, y, text) in enumerate(zip(xs, ys, texts, strict=True)):
         bar = {"x": x - width / 2, "y": y, "width": width, "height": max(floor - y, 0)}
-        parts.append(tag("rect", worded("title", text), fill=BLUE, **bar))
+        parts.append(
+            tag("rect", worded("title", text), fill=BLUE if number < signal else GREY, **bar)
+        )
         if len(values) <= 11:
-            parts.append(label(x, y - 8, text, font_size=10, fill=FAINT))
+            parts.append(label(x, y - 8, text, font_size=11, fill=FAINT))
     return _small(f"{up.title} by {across.lower()}", *parts)
 
 
@@ -80,24 +90,31 @@ def convergence(residuals: Sequence[float]) -> str:
     return dots("Product round", up, powers, [Group("", BLUE)] * len(powers), joined=True)
 
 
-def named_bars(heading: str, across: str, names: Sequence[str], values: Array) -> str:
-    """Signed values, from the top down."""
-    room = 20 + 7 * min(max(map(len, names)), 26)
-    frame = PlotArea(room, 32, 480 - room, 19 * len(names))
+def named_bars(heading: str, across: str, names: Sequence[tuple[str, str]], values: Array) -> str:
+    """Signed values, from the top down. `names` has each one's name, and the text to show.
+
+    Long names stand above their bars, so that the chart still fits a phone.
+    """
+    room = 14 + max(text_width(text) for _, text in names)
+    beside = room < 165
+    left, pitch = (max(room, 20), 19) if beside else (20, 31)
+    frame = PlotArea(left, 32, NARROW - 20 - left, pitch * len(names) + 4)
     scale = Axis.around(across, [*values, 0])
-    rows = Axis("", len(names) - 0.4, -0.6, list(enumerate(names)), grid=False)
-    zero = float(frame.x(scale, 0))
-    bars = (
-        stroke(f"M{zero} {y}H{x}", BLUE if x > zero else ORANGE, 13)
-        for x, y in zip(frame.x(scale, values), frame.y(rows, range(len(names))), strict=True)
-    )
-    parts = (frame.heading(heading), frame.axes(scale, rows), *bars)
-    return svg(500, frame.bottom + 48, f"{across} of {heading}", *parts)
+    zero, parts = float(frame.x(scale, 0)), [frame.heading(heading), frame.x_axis(scale)]
+    for row, ((name, text), x) in enumerate(zip(names, frame.x(scale, values), strict=True)):
+        y = frame.top + pitch * (row + 1) - 9
+        parts.append(stroke(f"M{zero} {y}H{x}", BLUE if x > zero else ORANGE, 13 if beside else 9))
+        parts.append(
+            label(left - 7, y, text, "end", name)
+            if beside
+            else label(6, y - 13, text, "start", name)
+        )
+    return svg(NARROW, frame.bottom + 48, f"{across} of {heading}", *parts)
 
 
 def cells(frame: PlotArea, shades: Array) -> str:
     """A square matrix with one of `SHADES` in each cell, numbered from 1. A 0 is left white."""
-    paths = []
+    paths = [tag("rect", width=len(shades), height=len(shades), fill="white")]
     for shade, color in enumerate(SHADES, 1):
         # A run of equal cells in a row is one stroke.
         rows, ends = np.nonzero(np.diff(shades == shade, prepend=False, append=False))

@@ -3,14 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from fedpca.output.report.markup import label, tag
+from fedpca.output.report.markup import FAINT, GRID, label, tag, text_width
+from fedpca.output.report.names import shortened
 from fedpca_common.arrays import Array
 
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "#A5ADB5"
+PALE_BLUE = "#8CC4E8"
 
 # Okabe and Ito's seven that show on white, then five of Paul Tol's. No palette keeps more than
 # about seven apart for every reader, so beyond seven each group has a shape as well.
@@ -30,8 +33,33 @@ _SHAPES: tuple[tuple[str, tuple[float, ...]], ...] = (
     ("m0 {}l{} {} {} {} {} {}z", (-1.3, 1.3, 1.3, -1.3, 1.3, -1.3, -1.3)),
 )
 
+# What a dark page shows for each colour that would be lost on it, or would glare.
+_IN_THE_DARK = {
+    BLUE: "#3D9BE0",
+    "#56B4E9": "#B5E2FA",
+    "#222222": "#F2F2F2",
+    GREY: "#6E7883",
+    "#882255": "#C2407E",
+    "#332288": "#8878E8",
+    "#440154": "#9142AD",
+    "#414487": "#6268C9",
+    FAINT: "#9FABB8",
+    GRID: "#2E3742",
+    PALE_BLUE: "#B5E2FA",
+}
+
 MOST_GROUPS = 26
-_LONGEST_NAME = 26
+_LONGEST_NAME = 36
+_LINE = 24
+
+
+def dark_rules() -> str:
+    """Style rules, so that a figure which is saved or printed keeps its own colours."""
+    return "".join(
+        f'svg [{paint}="{light}"]{{{paint}:{dark}}}'
+        for light, dark in _IN_THE_DARK.items()
+        for paint in ("fill", "stroke")
+    )
 
 
 @dataclass(frozen=True)
@@ -46,50 +74,88 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Coloring:
-    """Point i has the text `values[i]`, and belongs to `groups[codes[i]]`."""
+class Texts:
+    """A text for each point: point i has `levels[which[i]]`. An empty one is missing."""
 
     name: str
-    values: Sequence[str]
+    levels: Sequence[str]
+    which: Array
+
+
+@dataclass(frozen=True)
+class Coloring(Texts):
+    """The points with level j belong to `groups[group_of[j]]`."""
+
     groups: Sequence[Group]
-    codes: Array
+    group_of: Array
 
     @classmethod
     def plain(cls, count: int) -> Self:
-        return cls("", [], [Group("", BLUE)], np.zeros(count, np.uint8))
+        return cls("", [""], np.zeros(count, np.uint8), [Group("", BLUE)], np.zeros(1, np.uint8))
 
     @classmethod
     def of(cls, name: str, values: Sequence[str], order: Sequence[str] = ()) -> Self:
+        levels = {value: number for number, value in enumerate(dict.fromkeys(values))}
+        return cls.by(Texts(name, list(levels), np.array([levels[v] for v in values])), order)
+
+    @classmethod
+    def by(cls, texts: Texts, order: Sequence[str] = ()) -> Self:
         """Many distinct numbers get a ramp. Of too many groups, the smallest share a grey.
 
-        `order` names the groups, where the caller knows them. An empty value is missing.
+        `order` names the groups, where the caller knows them.
         """
-        counts = Counter(value for value in values if value)
+        sizes = np.bincount(texts.which, minlength=len(texts.levels)).tolist()
+        counts = Counter({text: n for text, n in zip(texts.levels, sizes, strict=True) if text})
         numbers = {} if order else _as_numbers(list(counts))
         if len(numbers) > 12:
             groups, code_of = _ramp(numbers, counts)
         else:
             names = list(order) or sorted(counts, key=lambda v: (numbers.get(v, 0), v.casefold()))
             groups, code_of = _categories(names, counts)
-        if "" in values:
+        if "" in texts.levels:
             code_of[""] = len(groups)
             groups.append(Group("(missing)", GREY, 2))
-        return cls(name, values, groups, np.array([code_of[value] for value in values], np.uint8))
+        group_of = np.array([code_of[level] for level in texts.levels], np.uint8)
+        return cls(texts.name, texts.levels, texts.which, groups, group_of)
+
+    @property
+    def codes(self) -> Array:
+        """Each point's group."""
+        return self.group_of[self.which]
+
+    @cached_property
+    def _short(self) -> dict[str, str]:
+        return shortened([self.name, *(group.name for group in self.groups)], _LONGEST_NAME)
 
     @property
     def legend_width(self) -> int:
-        names = [self.name, *(group.name for group in self.groups)]
-        return 24 + 7 * min(max(map(len, names)), _LONGEST_NAME) if self.name else 0
+        return 24 + int(max(map(text_width, self._short.values()))) if self.name else 0
 
     def legend(self, left: float, top: float) -> str:
+        """One entry below the other."""
+        pitch = _LINE if len(self.groups) <= 18 else 18
+        return self._legend([(left, top + 6 + pitch * n) for n in range(len(self.groups) + 1)])
+
+    def legend_in_lines(self, left: float, top: float, width: float) -> tuple[str, float]:
+        """Entries that run on like words, and the height that they take."""
+        places, x, y = [(left, top + 6)], width, top + 6
+        for group in self.groups:
+            length = 30 + text_width(self._short[group.name])
+            if x + length > width:
+                x, y = 0, y + _LINE
+            places.append((left + x, y))
+            x += length
+        return self._legend(places), y + _LINE / 2 + 2 - top if self.name else 0
+
+    def _legend(self, places: Sequence[tuple[float, float]]) -> str:
         if not self.name:
             return ""
-        pitch = 20 if len(self.groups) <= 20 else 16
-        entries = [label(left, top + 6, self.name, "start", _LONGEST_NAME, font_weight="bold")]
-        for code, group in enumerate(self.groups):
-            y = top + 6 + pitch * (code + 1)
-            mark = tag("path", d=f"M{left + 5} {y}{group.glyph(4.5)}", fill=group.color)
-            name = label(left + 16, y, group.name, "start", _LONGEST_NAME)
+        entries = [
+            label(*places[0], self._short[self.name], "start", self.name, font_weight="bold")
+        ]
+        for code, (group, (x, y)) in enumerate(zip(self.groups, places[1:], strict=True)):
+            mark = tag("path", d=f"M{x + 5} {y}{group.glyph(4.5)}", fill=group.color)
+            name = label(x + 16, y, self._short[group.name], "start", group.name)
             entries.append(tag("g", mark, name, data_group=code))
         return "".join(entries)
 

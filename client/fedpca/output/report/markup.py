@@ -6,6 +6,10 @@ from collections.abc import Iterable
 
 INK = "#1f2933"
 FAINT = "#616e7c"
+GRID = "#e8ebee"
+
+#: The width of a drawing whose text is legible on a phone.
+NARROW = 346
 
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -34,20 +38,38 @@ def bullets(sentences: Iterable[object]) -> str:
     return tag("ul", *(worded("li", sentence) for sentence in sentences))
 
 
+class Markup(str):
+    """A cell of a table that is markup already."""
+
+
 def table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
-    head = tag("tr", *(worded("th", cell) for cell in header))
-    body = (tag("tr", *(worded("td", cell) for cell in row)) for row in rows)
+    head = tag("tr", *(worded("th", cell, scope="col") for cell in header))
+    body = (
+        tag("tr", *(tag("td", cell if isinstance(cell, Markup) else escape(cell)) for cell in row))
+        for row in rows
+    )
     return tag("div", tag("table", tag("thead", head), tag("tbody", *body)), class_="table")
 
 
 def label(
-    x: float, y: float, text: str, anchor: str = "middle", most: int = 80, **attributes: object
+    x: float,
+    y: float,
+    text: str,
+    anchor: str = "middle",
+    whole: str | None = None,
+    **attributes: object,
 ) -> str:
-    """SVG text, centred on `y`. Text that is cut short shows whole under the pointer."""
-    shown = escape(text)
-    if len(text) > most:
-        shown = escape(text[: most - 1] + "…") + worded("title", text)
+    """SVG text, centred on `y`. If it is cut short, the `whole` shows under the pointer."""
+    shown = escape(text) + ("" if whole in (None, text) else worded("title", whole))
     return tag("text", shown, x=x, y=y + 4, text_anchor=anchor, **attributes)
+
+
+def text_width(text: str) -> float:
+    """About how wide text is in a figure's usual font, and seldom less than the truth."""
+    return sum(
+        12 if letter in "mwMW@%…" or letter > "\u2e7f" else 8.5 if letter.isupper() else 6.5
+        for letter in text
+    )
 
 
 def stroke(path: str, color: str = INK, width: float = 1, **attributes: object) -> str:
@@ -55,10 +77,10 @@ def stroke(path: str, color: str = INK, width: float = 1, **attributes: object) 
 
 
 def svg(width: float, height: float, about: str, *children: str) -> str:
-    """A whole drawing. It needs no style sheet, so it is the same in the page and in a file."""
+    """A whole drawing. It needs no style sheet, so it also stands alone as a file."""
     return tag(
         "svg",
-        tag("rect", width=width, height=height, fill="white"),
+        tag("rect", width="100%", height="100%", fill="white", class_="paper"),
         *children,
         xmlns="http://www.w3.org/2000/svg",
         width=width,

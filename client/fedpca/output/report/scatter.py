@@ -1,70 +1,45 @@
-"""The scatter plot, and what page.js needs to let a reader explore it."""
+"""The scatter plot, and what explorer.js needs to let a reader explore it."""
 
 import base64
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fedpca.output.report.axes import Axis, PlotArea
-from fedpca.output.report.colors import Coloring
-from fedpca.output.report.markup import FAINT, label, svg, tag, worded
+from fedpca.output.report.colors import Coloring, Group, Texts
+from fedpca.output.report.density import SIDE, Density
+from fedpca.output.report.markup import FAINT, INK, NARROW, label, stroke, svg, tag, worded
+from fedpca.output.report.points import LAYERS, mark, places, points, radius_of
 from fedpca_common.arrays import Array
 
-_FRAME = PlotArea(80, 14, 680, 480)
+# The page takes the widest that fits, so that its text keeps its size. Files have the first.
+_FRAMES = (
+    PlotArea(80, 14, 680, 480),
+    PlotArea(72, 14, 500, 400),
+    PlotArea(62, 14, NARROW - 76, 290),
+)
 _STEPS = 2**16 - 1
 
 
-def _radius(frame: PlotArea, count: int) -> float:
-    return round(float(np.clip(0.25 * frame.width / count**0.5, 1.2, 4.2)), 1)
-
-
-def _points(frame: PlotArea, xs: Array, ys: Array, coloring: Coloring) -> str:
-    """One element for each point, in order, so that overlaps darken and the script can move it."""
-    radius = _radius(frame, len(xs))
-    rest = [f'{group.glyph(radius)}" fill="{group.color}"/>' for group in coloring.groups]
-    # Places are tenths of a pixel, so there are fewer of them to spell than there are points.
-    places, which = np.unique([xs, ys], return_inverse=True)
-    texts = [f"{place:g}" for place in places.tolist()]
-    marks = zip(*which.reshape(2, -1).tolist(), coloring.codes.tolist(), strict=True)
-    return tag(
-        "g",
-        "".join([f'<path d="M{texts[x]} {texts[y]}{rest[code]}' for x, y, code in marks]),
-        class_="points",
-        fill_opacity=0.8 if len(xs) < 3000 else 0.65,
-    )
-
-
 @dataclass(frozen=True)
-class Panel:
-    """Two columns of values, and the title of each."""
+class _Key:
+    """A legend with the notes below the plot, and the size of the drawing that holds them."""
 
-    heading: str
-    across: str
-    up: str
-    values: Array
-
-
-def side_by_side(panels: Sequence[Panel], coloring: Coloring) -> str:
-    """Several views of the same points."""
-    parts = []
-    for number, panel in enumerate(panels):
-        frame = PlotArea(60 + 334 * number, 32, 266, 230)
-        xs, ys = panel.values.T
-        across, up = Axis.around(panel.across, xs), Axis.around(panel.up, ys)
-        marks = _points(frame, frame.x(across, xs), frame.y(up, ys), coloring)
-        parts += [frame.heading(panel.heading), frame.axes(across, up), marks]
-    parts.append(coloring.legend(frame.right + 16, frame.top))
-    about = "; ".join(panel.heading for panel in panels)
-    return svg(frame.right + 16 + coloring.legend_width, frame.bottom + 48, about, *parts)
+    markup: str
+    width: float
+    height: float
 
 
 @dataclass(frozen=True)
 class Scatter:
     """`values` has a row for each of `ids`, and a column for each of `names` and `titles`.
 
-    The rows stand for `total` points. It opens on the columns `first`, in the first colouring.
+    The rows stand for `total` points. The last `undrawn` of them can only be searched for. The plot
+    opens on the columns `first`, in the first colouring. Hovering also shows the `details`. The
+    rows `set_aside` have a ring, and `densities` shade the background of their pairs of columns.
     """
 
     values: Array
@@ -74,71 +49,129 @@ class Scatter:
     colorings: Sequence[Coloring]
     total: int
     first: tuple[int, int] = (0, 1)
+    undrawn: int = 0
+    details: Sequence[Texts] = ()
+    set_aside: Sequence[int] = ()
+    densities: Sequence[Density] = ()
 
-    def _axis(self, column: int) -> Axis:
-        return Axis.around(self.titles[column], self.values[:, column])
+    @property
+    def n_drawn(self) -> int:
+        return len(self.ids) - self.undrawn
 
-    def _legend(self, coloring: Coloring) -> str:
-        return coloring.legend(_FRAME.right + 24, _FRAME.top)
+    @cached_property
+    def _axes(self) -> list[Axis]:
+        ends = zip(self.values.min(axis=0), self.values.max(axis=0), strict=True)
+        return [
+            Axis.around(title, np.concatenate([own, *(d.edges(n) for d in self.densities)], None))
+            for n, (title, own) in enumerate(zip(self.titles, ends, strict=True))
+        ]
+
+    def _key(self, frame: PlotArea, coloring: Coloring) -> _Key:
+        notes = []
+        if self.n_drawn < self.total:
+            notes.append(f"{self.n_drawn:,} of {self.total:,} points, thinned where crowded")
+        if self.set_aside:
+            notes.append("Ringed: set aside, and scored by projection")
+        if self.densities:
+            notes.append("Shading, where there is any: all sites' rows")
+        top = frame.bottom + 48
+        below = "".join(
+            label(frame.right, top + 6 + 16 * line, note, "end", fill=FAINT)
+            for line, note in enumerate(notes)
+        )
+        top += 16 * len(notes) + 4
+        if frame == _FRAMES[0]:
+            width = frame.right + 24 + max(each.legend_width for each in self.colorings)
+            return _Key(coloring.legend(frame.right + 24, frame.top) + below, width, top)
+        legend, height = coloring.legend_in_lines(8, top, frame.right + 6)
+        return _Key(legend + below, frame.right + 14, top + height)
+
+    def _shading(self, density: Density) -> str:
+        return density.drawn(*(self._axes[column] for column in density.pair))
 
     def drawing(self) -> str:
-        across, up = map(self._axis, self.first)
-        xs, ys = self.values[:, self.first].T
+        frame, (across, up) = _FRAMES[0], (self._axes[column] for column in self.first)
+        key, shown = self._key(frame, self.colorings[0]), self.values[: self.n_drawn, self.first]
+        xs, ys = frame.x(across, shown[:, 0]), frame.y(up, shown[:, 1])
+        ringed = list(self.set_aside)
+        rings = "".join(move + self._ring(frame) for move in places(xs[ringed], ys[ringed]))
+        shading = (
+            tag("g", self._shading(density), transform=_fit(frame)[density.pair != self.first])
+            for density in self.densities
+            if set(density.pair) == set(self.first)
+        )
         return svg(
-            _FRAME.right + 24 + max(coloring.legend_width for coloring in self.colorings),
-            _FRAME.bottom + 48,
-            "Scatter plot",
-            tag("g", _FRAME.x_axis(across), class_="across"),
-            tag("g", _FRAME.y_axis(up), class_="up"),
-            _points(_FRAME, _FRAME.x(across, xs), _FRAME.y(up, ys), self.colorings[0]),
-            tag("g", self._legend(self.colorings[0]), class_="legend"),
-            self._footnote(),
+            key.width,
+            key.height,
+            f"Scatter plot of {up.title} against {across.title}",
+            tag("g", frame.x_axis(across), class_="across"),
+            tag("g", frame.y_axis(up), class_="up"),
+            tag("g", *shading, class_="density"),
+            points(frame, xs, ys, self.colorings[0]),
+            stroke(rings, INK, 1, class_="aside"),
+            tag("g", key.markup, class_="legend"),
         )
 
-    def _footnote(self) -> str:
-        """It goes wherever the figure goes."""
-        if len(self.ids) == self.total:
-            return ""
-        text = f"{len(self.ids):,} of {self.total:,} points, thinned where crowded"
-        return label(_FRAME.right, _FRAME.bottom + 35, text, "end", font_size=11, fill=FAINT)
+    def _ring(self, frame: PlotArea) -> str:
+        return Group("", INK).glyph(radius_of(frame, self.n_drawn) + 2.5)
 
     def controls(self) -> str:
-        """The menus, and the data behind them."""
+        """The menus, the search box, and the data behind them."""
         menus = [
             _menu("across", "Across", self.names, self.first[0]),
             _menu("up", "Up", self.names, self.first[1]),
             _menu("color", "Colour", [each.name or "none" for each in self.colorings], 0),
+            '<label>Find an ID<input type="search" id="find" autocomplete="off"></label>',
         ]
         # No "<" may stand in a script element, where it could end the element.
         data = json.dumps(self._data(), separators=(",", ":")).replace("<", "\\u003c")
-        script = tag("script", data, type="application/json", id="scatter-data")
-        return tag("div", *menus, script, class_="controls")
+        script = f'<script type="application/json" id="scatter-data">{data}</script>'
+        return (
+            tag("div", *menus, class_="controls") + script + '<div id="found" role="status"></div>'
+        )
 
     def _data(self) -> dict[str, object]:
-        radius = _radius(_FRAME, len(self.values))
         columns = []
-        for column, name in enumerate(self.names):
-            axis = self._axis(column)
-            steps = np.rint(axis.share(self.values[:, column]) * _STEPS).astype("<u2")
-            drawn = {"across": _FRAME.x_axis(axis), "up": _FRAME.y_axis(axis)}
-            scale = {"low": axis.low, "high": axis.high, "steps": _packed(steps)}
-            columns.append({"name": name, **drawn, **scale})
-        colorings = [
-            {
-                "name": coloring.name,
-                "values": coloring.values,
-                "codes": _packed(coloring.codes),
-                "legend": self._legend(coloring),
-                "marks": [[group.glyph(radius), group.color] for group in coloring.groups],
-            }
-            for coloring in self.colorings
-        ]
+        for name, axis, values in zip(self.names, self._axes, self.values.T, strict=True):
+            steps = _packed(np.rint(axis.share(values) * _STEPS).astype("<u2"))
+            columns.append({"name": name, "low": axis.low, "high": axis.high, "steps": steps})
         return {
-            "frame": asdict(_FRAME),
             "ids": self.ids,
+            "total": self.total,
+            "drawn": self.n_drawn,
+            "layers": LAYERS,
+            "aside": self.set_aside,
             "columns": columns,
-            "colorings": colorings,
+            "colorings": [
+                {**_texts(each), "groupOf": each.group_of.tolist()} for each in self.colorings
+            ],
+            "details": list(map(_texts, self.details)),
+            "densities": [{"pair": d.pair, "markup": self._shading(d)} for d in self.densities],
+            "layouts": list(map(self._layout, _FRAMES)),
         }
+
+    def _layout(self, frame: PlotArea) -> dict[str, object]:
+        radius = radius_of(frame, self.n_drawn)
+        return {
+            "frame": asdict(frame),
+            "across": list(map(frame.x_axis, self._axes)),
+            "up": list(map(frame.y_axis, self._axes)),
+            "keys": [asdict(self._key(frame, each)) for each in self.colorings],
+            "marks": [[mark(group, radius) for group in each.groups] for each in self.colorings],
+            "ring": self._ring(frame),
+            "fits": _fit(frame),
+        }
+
+
+def _fit(frame: PlotArea) -> tuple[str, str]:
+    """Transforms from a density's square to the frame: straight, and with x and y swapped."""
+    right, up, corner = frame.width / SIDE, -frame.height / SIDE, f"{frame.left} {frame.bottom}"
+    return f"matrix({right} 0 0 {up} {corner})", f"matrix(0 {up} {right} 0 {corner})"
+
+
+def _texts(texts: Texts) -> dict[str, object]:
+    which = texts.which.astype("<u1" if len(texts.levels) <= 256 else "<u4")
+    return {"name": texts.name, "levels": texts.levels, "which": _packed(which)}
 
 
 def _packed(array: Array) -> str:

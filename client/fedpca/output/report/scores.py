@@ -8,7 +8,8 @@ import polars as pl
 
 from fedpca.model.components import component_names
 from fedpca.model.result import SiteFit
-from fedpca.output.report.colors import MOST_GROUPS, Coloring
+from fedpca.output.report.colors import MOST_GROUPS, Coloring, Texts
+from fedpca.output.report.density import Density
 from fedpca.output.report.scatter import Scatter
 from fedpca.output.report.thinning import MOST_POINTS, rows_to_draw
 from fedpca_common.arrays import Array
@@ -19,31 +20,42 @@ from fedpca_common.feature_names import feature_key
 Labels = dict[str, pl.Series]
 
 _MOST_COLORINGS = 8
+# Up to here the page also holds the rows that are not drawn, so that a search finds any of them.
+_MOST_SEARCHED, _MOST_SEARCHED_SCORES = 200_000, 4_000_000
 
 _log = logging.getLogger(__name__)
 
 
 def score_plot(
-    sites: Mapping[str, SiteFit], ratios: Sequence[float] | None, color_by: str | None
+    sites: Mapping[str, SiteFit],
+    ratios: Sequence[float] | None,
+    color_by: str | None,
+    densities: Sequence[Density] = (),
 ) -> Scatter:
+    """`densities` shade the background of their pairs of components."""
     results = list(sites.values())
     sizes = np.array([len(result.scores) for result in results])
+    total, k = int(sizes.sum()), results[0].scores.shape[1]
     labels = _stacked_labels(results)
     chosen = _find(color_by, list(labels), len(sites) > 1)
     rows = rows_to_draw([result.scores for result in results], _group_sizes(chosen, labels, sizes))
+    n_drawn = len(rows)
 
     starts = np.cumsum(sizes) - sizes
+    if total <= _MOST_SEARCHED and total * k <= _MOST_SEARCHED_SCORES:
+        rows = np.append(rows, np.delete(np.arange(total), rows))
     homes = np.searchsorted(starts, rows, "right") - 1
     own_rows = rows - starts[homes]
-    values = np.empty((len(rows), results[0].scores.shape[1]))
+    values = np.empty((len(rows), k), order="F")
     for home, result in enumerate(results):
-        values[homes == home] = result.scores[own_rows[homes == home]]
+        here = np.flatnonzero(homes == home)
+        values[here] = result.scores.take(own_rows[here], axis=0)
     shown = {name: column.gather(rows).fill_null("") for name, column in labels.items()}
 
-    colorings = [Coloring.of(name, shown[name].to_list()) for name in _groupings(shown, chosen)]
+    groupings = _groupings({name: column[:n_drawn] for name, column in shown.items()}, chosen)
+    colorings = [Coloring.by(_texts(name, shown[name])) for name in groupings]
     if len(sites) > 1:
-        order = list(sites)
-        by_site = Coloring.of("site", [order[home] for home in homes.tolist()], order)
+        by_site = Coloring.by(Texts("site", list(sites), homes), list(sites))
         colorings.insert(0 if chosen is None else 1, by_site)
 
     names = component_names(values.shape[1])
@@ -54,7 +66,15 @@ def score_plot(
         values = np.column_stack([values, rows + 1])
         names, titles = [*names, "row"], [*titles, "Row"]
     colorings.append(Coloring.plain(len(rows)))
-    return Scatter(values, names, titles, _ids(shown, own_rows), colorings, int(sizes.sum()))
+    ids, undrawn = _ids(shown, own_rows), len(rows) - n_drawn
+    return Scatter(
+        values, names, titles, ids, colorings, total, undrawn=undrawn, densities=densities
+    )
+
+
+def _texts(name: str, column: pl.Series) -> Texts:
+    levels = column.unique().sort()
+    return Texts(name, levels.to_list(), column.cast(pl.Enum(levels)).to_physical().to_numpy())
 
 
 def _stacked_labels(results: Sequence[SiteFit]) -> Labels:

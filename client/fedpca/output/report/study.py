@@ -1,6 +1,6 @@
 """The report on a study, for one site or for all the sites of a simulation."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,10 @@ from fedpca.model.result import SiteFit
 from fedpca.output.report import account, charts, loadings
 from fedpca.output.report.account import Summary, size_text
 from fedpca.output.report.axes import Axis
+from fedpca.output.report.biplot import biplot
 from fedpca.output.report.markup import bullets, table, tag, worded
 from fedpca.output.report.page import Page, never_fatal
+from fedpca.output.report.scatter import Scatter
 from fedpca.output.report.scores import score_plot
 
 
@@ -29,10 +31,11 @@ def write_report(
     alone = len(sites) == 1
     whose = "this site's own rows, and no other site's" if alone else "every site's rows"
     page = Page(
-        f"PCA: {summary['study']}" + (f", at {next(iter(sites))}" if alone else ""),
+        _title(summary, list(sites)),
         account.verdict(summary),
         summary["notes"],
         f"This file holds the scores, IDs and labels of {whose}. Guard it as you would the data.",
+        account.findings(summary, *(result.summary for result in sites.values())),
     )
     if preface:
         preface(page)
@@ -40,14 +43,25 @@ def write_report(
     caption = "Each point is a row. "
     if summary["centering"] != "pooled":
         caption += "Each site is centred on its own mean, so differences between sites are gone. "
-    page.explorer("Scores", "scores", caption, score_plot(sites, ratios, color_by))
+    scatter = score_plot(sites, ratios, color_by)
+    page.explorer("Scores", "scores", caption, scatter)
     _variance(page, summary, sites)
     _agreement(page, summary)
     _convergence(page, summary)
     _loadings(page, model)
+    _biplots(page, model, summary, scatter)
     _uploads(page, sites)
     _omissions(page, summary, sites)
     page.write(folder)
+
+
+def _title(summary: Summary, sites: list[str]) -> str:
+    """A simulation has no name of its own, so it goes by its sites'."""
+    if len(sites) == 1:
+        return f"Study {summary['study']}, at {sites[0]}"
+    first = sites[:-1] if len(sites) <= 5 else sites[:3]
+    last = sites[-1] if len(sites) <= 5 else f"{len(sites) - 3} more sites"
+    return f"Simulated study of {', '.join(first)} and {last}"
 
 
 def _variance(page: Page, summary: Summary, sites: Mapping[str, SiteFit]) -> None:
@@ -63,8 +77,13 @@ def _variance(page: Page, summary: Summary, sites: Mapping[str, SiteFit]) -> Non
     shares = 100 * np.array(ratios)
     up = Axis.around("Variance explained (%)", shares, from_zero=True)
     texts = [f"{share:.{1 if share >= 1 else 2}f}" for share in shares]
-    drawing = charts.columns("Component", up, shares, texts)
+    signal = summary.get("n_signal")
+    drawing = charts.columns("Component", up, shares, texts, signal)
     caption = f"The components hold {shares.sum():.3g}% of {of}."
+    if signal is not None and signal < len(shares):
+        caption += (
+            f" From PC{signal + 1} on, behind the dashed line, they are no stronger than noise."
+        )
     page.section("Variance", caption, page.figure("scree", drawing), wide=False)
 
 
@@ -93,7 +112,7 @@ def _convergence(page: Page, summary: Summary) -> None:
 
 
 def _loadings(page: Page, model: Model) -> None:
-    draw = loadings.largest
+    draw: Callable[[Model], Iterable[tuple[str, ...]]] = loadings.largest
     caption = "The features that weigh most in the two components that the score plot shows."
     if loadings.has_genome(model):
         draw = loadings.along_genome
@@ -104,10 +123,25 @@ def _loadings(page: Page, model: Model) -> None:
         )
     names = component_names(model.components.shape[1])
     figures = (
-        page.figure(f"loadings-{name}", drawing, shown=name in names[:2], data_column=name)
-        for name, drawing in zip(names, draw(model), strict=True)
+        page.figure(f"loadings-{name}", *drawings, shown=name in names[:2], data_column=name)
+        for name, drawings in zip(names, draw(model), strict=True)
     )
     page.section("Loadings", caption, tag("div", *figures, class_="panels"))
+
+
+def _biplots(page: Page, model: Model, summary: Summary, scatter: Scatter) -> None:
+    k = model.components.shape[1]
+    if model.kind != "table" or k < 2:
+        return
+    figures = (
+        page.figure(f"biplot-PC{i + 1}-PC{i + 2}", biplot(model, scatter, summary, (i, i + 1)))
+        for i in range(0, min(k, 4) - 1, 2)
+    )
+    caption = (
+        "Rows, and the features that these components describe best. Rows that lie along an arrow "
+        "are high in its feature, and arrows that point the same way are features that go together."
+    )
+    page.section("Biplot", caption, tag("div", *figures, class_="panels"))
 
 
 def _uploads(page: Page, sites: Mapping[str, SiteFit]) -> None:
