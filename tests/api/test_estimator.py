@@ -92,7 +92,7 @@ def test_booleans_with_a_missing_cell_are_a_feature():
     pca = fedpca.PCA(1).fit(frame)
     assert pca.mean_[1] == pytest.approx(0.5)
     with pytest.raises(ValueError, match="'smokes' is a label"):
-        pca.transform(frame.assign(smokes="yes"))
+        pca.transform(frame.assign(smokes="sometimes"))
 
 
 def test_a_missing_model_is_an_input_error(tmp_path):

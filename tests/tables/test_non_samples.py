@@ -58,3 +58,39 @@ def test_codes_and_row_numbers_are_labels(tmp_path):
     assert table.features == ["age", "bmi", "chol", "pulse"]
     assert table.labels["key"].to_list() == codes
     assert "key" in read(tmp_path, text, numeric="key").features
+
+
+@pytest.mark.parametrize(
+    ("people", "measures"),
+    [
+        ([f"Name{chr(97 + i)}" for i in range(26)], ["Age", "BMI", "Glucose (mg/dL)"]),
+        ([f"Smith{chr(97 + i)}, Anna" for i in range(26)], ["u", "v", "w"]),
+        ([f"MRN {4711 + i}" for i in range(26)], ["u", "v", "w"]),
+    ],
+)
+def test_people_are_no_features_whichever_way_the_file_lies(tmp_path, people, measures):
+    frame = pd.DataFrame(ROWS[:26], people, measures)
+    with pytest.raises(InputError, match="Pass --transpose"):
+        read(tmp_path, frame.T.to_csv(index_label="patient"))
+    with pytest.raises(InputError, match="Leave out --transpose"):
+        read(tmp_path, frame.to_csv(), transpose=True)
+    with pytest.raises(InputError, match="Pass --transpose"):
+        fedpca.read(frame.T)
+    assert read(tmp_path, frame.T.to_csv(), transpose=True).features == measures
+    assert read(tmp_path, frame.T.to_csv(), header=True).features == people
+
+
+@pytest.mark.parametrize(
+    "first",
+    ["Smith,M,refused,see note,HIV positive", "Smith,X,pending,negative,high", "Li,X,HIV,,"],
+)
+def test_a_first_patient_without_a_number_is_no_header(tmp_path, first):
+    body = FRAME.set_axis([f"Name{'x' * i}" for i in range(30)])
+    body.insert(0, "sex", ["F", "M"] * 15)
+    with pytest.raises(InputError, match="row 1, may be a header or data"):
+        read(tmp_path, f"{first}\n{body.to_csv(header=False)}")
+
+
+def test_a_second_header_is_named_as_such(tmp_path):
+    with pytest.raises(InputError, match=r"row 2.*second header"):
+        read(tmp_path, CLEAN.replace("chol\n", "chol\nName,Age at entry,Body mass,Cholesterol\n"))

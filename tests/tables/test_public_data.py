@@ -29,7 +29,9 @@ def test_penguins_by_island(tmp_path, name, island):
     for site, rows in frame.groupby(island):
         (tmp_path / f"{site}.csv").write_text("\n".join([header, *(lines[i] for i in rows.index)]))
     result = MemoryStudy(sorted(tmp_path.iterdir()), k=2, method="exact", standardize=True).run()[0]
-    numbers = frame.select_dtypes("number").drop(columns="Sample Number", errors="ignore")
+    frame = frame.apply(lambda c: c == "Yes" if set(c) == {"Yes", "No"} else c)
+    numbers = frame.select_dtypes(["number", bool]).drop(columns="Sample Number", errors="ignore")
+    numbers = numbers.astype(float)
     assert result.model.features == list(numbers)
     assert result.labels.columns == [column for column in frame if column not in numbers]
     assert sin_theta(result.components, svd_pca(standardized(numbers), 2)[0]) < 1e-8

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import fedpca
 from fedpca import InputError
 from fedpca.readers.tables.roles import is_id_name
+from support.tables import cells
 
 NUMBERS = np.round(np.random.default_rng(0).normal(50, 20, (30, 3)), 2)
 NUMBERS[4, 1] = NUMBERS[9, 2] = np.nan
@@ -28,12 +29,6 @@ def read(tmp_path):
         return fedpca.read(tmp_path / name, **options)
 
     return read
-
-
-def cells(table):
-    """The numbers, with 0 where one is missing."""
-    d = len(table.features)
-    return table.matrix.times(np.eye(d), np.zeros(d))
 
 
 def assert_clean(table):
@@ -58,6 +53,11 @@ VARIANTS = {
     "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "separator at each end": CLEAN.replace("\n", ",\n"),
     "separator after data": "id,age,bmi,Na\n" + ",\n".join(BODY) + ",\n",
+    "dashes under the header": CLEAN.replace("Na\n", "Na\n,-,-,-\n"),
+    "rules": CLEAN.replace("Na\n", "Na\n--,-----,===,---\n") + "------------\n",
+    "units": CLEAN.replace("Na\n", "Na\n,years,kg/m²,[mmol/L]\n"),
+    "notes": "Lipid study,,,\nSite:,A,,\nExported:,2024-03-01,by,me\nPatients:,30,,\n\n" + CLEAN,
+    "spreadsheet errors": CLEAN.replace(",,", ",#DIV/0!,"),
     "no last newline": CLEAN.rstrip(),
 }
 
@@ -77,8 +77,11 @@ def test_gzip_and_encodings(read):
         table = read(content, encoding=encoding)
         assert_clean(table)
         assert table.features[0] == "âge"
-        with pytest.raises(InputError, match="--encoding"):
-            read(content)
+        assert read(content).features == table.features
+    czech = CLEAN.replace("age", "věk").encode("cp1250")
+    assert read(czech, encoding="cp1250").features[0] == "věk"
+    with pytest.raises(InputError, match="--encoding"):
+        read(czech, encoding="utf-8")
 
 
 @pytest.mark.parametrize("above", ["", "0,1,2\n", "A title\n"])
@@ -107,7 +110,7 @@ def test_a_first_row_of_numbers_is_data_unless_the_site_says_otherwise(read):
 )
 def test_a_patients_row_never_becomes_feature_names(read, first):
     content = "\n".join([first, *(f"P{line}" for line in BODY)])
-    if "?" in first or ",,," in first:
+    if "high" not in first:
         table = read(content)
         assert (table.named, table.n_rows) == (False, 31)
     else:
@@ -119,13 +122,13 @@ def test_a_patients_row_never_becomes_feature_names(read, first):
     ("content", "cause"),
     [
         (CLEAN + "030,1,oops,3\n", r"row 32, column 'bmi': 'oops' is not a number"),
-        (CLEAN + '030,"1,234.5",2,3\n', r"row 32, column 'age'.*thousands"),
+        (CLEAN + '030,"1,23",2,3\n', r"row 32, column 'age'.*decimal mark"),
         (CLEAN + "030,1\n", "row 32, has 2 cells"),
         (CLEAN + "030,1,2,3,4\n", "row 32, has 5 cells"),
         (CLEAN + "Total,1,2,3\n", "row 32, is named 'Total'"),
         (CLEAN + '"030,1,2,3\n', "quote"),
         (CLEAN + "030,1,inf,3\n", "infinite"),
-        (CLEAN.replace("bmi", " AGE"), "same name"),
+        (CLEAN.replace("bmi", " age"), "same name"),
         ("a;b\n1,5;2\n2,5;1.234\n", "'1.234' is not a number.*--decimal"),
         ("a\tb\n1,234\t2\n2,500\t1\n", "'1,234' is not a number.*--decimal"),
         ("a,b\n" + "1,5%\n" * 9, "'5%' is not a number"),

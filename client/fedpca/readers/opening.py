@@ -22,7 +22,7 @@ _SIZE = re.compile(r"(\d+\.?\d*) *([KMGT])i?B?", re.IGNORECASE)
 # Files of numbers hold too few letters to tell code pages apart, so only one is a candidate.
 _CODE_PAGE = locale.getencoding() if sys.platform == "win32" else "cp1252"
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", _CODE_PAGE)
-_ENCODING_BYTES = 2**24
+_ENCODING_BYTES = 2**22
 
 
 def listed(names: Sequence[str]) -> tuple[str, ...]:
@@ -77,7 +77,10 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[io.TextIOWrap
 
 
 def not_text(path: Path, encoding: str) -> InputError:
-    return InputError(f"{path} is not {encoding} text.", "Save it as UTF-8.")
+    return InputError(
+        f"{path} is not {encoding} text throughout.",
+        "Save it as UTF-8. For a table, --encoding can name another, such as cp1252.",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,6 +33,9 @@ def open_dataset(data: object, options: ReadOptions) -> "Dataset":
                 f"--{name} applies only to genotypes.",
                 "Leave it out, or pass a .bed, .pgen, .bgen, VCF or BCF file.",
             )
+    from fedpca.readers.tables.orientation import check_orientation
     from fedpca.readers.tables.readers import open_table
 
-    return open_table(data, options)
+    table = open_table(data, options)
+    check_orientation(table, options)
+    return table

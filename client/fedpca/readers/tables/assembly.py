@@ -21,7 +21,7 @@ from fedpca.readers.tables.roles import Role, roles_by_name
 from fedpca.readers.tables.sheets import Batch, Sheet, is_text, word_cells
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError, some_of
-from fedpca_common.feature_names import feature_key, positional_names
+from fedpca_common.feature_names import feature_keys, positional_names
 from fedpca_common.linalg.eigensolver import is_narrow
 
 
@@ -64,16 +64,17 @@ class ColumnRoles:
     def locate(self, sheet: Sheet) -> tuple[list[int], list[int]]:
         """Where another part has the features and the labels."""
         places = defaultdict[str, list[int]](list)
-        for j, name in enumerate(sheet.names):
-            places[feature_key(name)].append(j)
-        own, theirs = (Counter(map(feature_key, names)) for names in (self.names, sheet.names))
+        keys, their_keys = feature_keys(self.names), feature_keys(sheet.names)
+        for j, key in enumerate(their_keys):
+            places[key].append(j)
+        own, theirs = Counter(keys), Counter(their_keys)
         if own != theirs:
             raise InputError(
                 f"{sheet.source} and {self.source} differ in the columns "
                 f"{some_of(list((own - theirs) + (theirs - own)))}.",
                 "Give every part the same columns, and keep other files out of the folder.",
             )
-        order = [places[feature_key(name)].pop(0) for name in self.names]
+        order = [places[key].pop(0) for key in keys]
         return [order[j] for j in self.features], [order[j] for j in self.labels]
 
     def batches(self, sheets: Sequence[Sheet]) -> Iterator[Batch]:
@@ -146,7 +147,8 @@ class Finished:
         roles = [layout.roles[j] for j in layout.labels]
         naming = roles.index(Role.CHOSEN) if Role.CHOSEN in roles else 0
         features = labels.to_series(naming).fill_null("").to_list()
-        return Contents(matrix, features, are_names(features), samples, others, note)
+        contents = Contents(matrix, features, are_names(features), samples, others, note)
+        return contents.with_distinct_names()
 
 
 class RowBuffer:
@@ -201,12 +203,13 @@ def _read(layout: ColumnRoles, sheets: Sequence[Sheet], options: TableOptions) -
     store = RowBuffer(
         len(layout.features), np.float32 if single else np.float64, options.memory_bytes
     )
-    labels, rows = [], [np.empty(0, np.int64)]
+    labels, rows, limits = [], [np.empty(0, np.int64)], 0
     foot, foot_rows, last = np.empty((0, len(layout.features))), rows[0], -non_samples.FOOT_ROWS
     for batch in layout.batches(sheets):
         foot = np.vstack([foot, batch.numbers[last:]])[last:]
         foot_rows = np.append(foot_rows, batch.rows[last:])[last:]
         store.add(batch.numbers)
+        limits += batch.limits
         if layout.labels:
             labels.append(batch.labels)
             rows.append(batch.rows)
@@ -216,7 +219,9 @@ def _read(layout: ColumnRoles, sheets: Sequence[Sheet], options: TableOptions) -
         non_samples.refuse_sum(sheets[-1].source, cells.matrix, foot, foot_rows)
         if finished.labels is not None:
             non_samples.refuse_note(sheets[-1].source, finished.labels, foot, foot_rows)
-            if cells.named and finished.layout.labels[0] == 0 and not options.id:
-                first = finished.labels.to_series()
-                non_samples.refuse_features_as_rows(layout.source, layout.names[0], first)
-    return cells
+    remarks = [*sheets[0].remarks, *cells.remarks]
+    if limits:
+        remarks.append(
+            f"Cells that give only a limit: {limits:,}. Each <x was read as x/2, and each >x as x."
+        )
+    return replace(cells, remarks=remarks)

@@ -1,27 +1,35 @@
-"""What a cell of text is: a number, a missing value or a word."""
+"""What a cell of text is: a number, a yes or no, a missing value or a word."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
 
 # Case matters, as "Na" is sodium.
 MISSING = frozenset(
-    {"", "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NaN", "nan", "NAN", "?", ".", "-", "\\N"}
-    | {"NULL", "null", "None"}
+    {"", "NA", "N/A", "n/a", "na", "n.a.", "#N/A", "<NA>", "NaN", "nan", "NAN", "?", ".", "\\N"}
+    | {"-", "--", "---", "–", "—", "NULL", "null", "None"}
+    | {"#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!"}
 )
 
-#: Anything that a person would take for a number, including what we refuse to guess at: 1,234.5,
-#: 12%, <0.5. Such a cell counts towards a numeric column, so it is reported and never a label.
+#: In lower case. They count only in a column that holds no number but 0 and 1.
+YES_NO = {
+    **dict.fromkeys(("yes", "y", "true", "t", "ja", "wahr", "oui", "vrai", "sí", "sì", "si"), 1.0),
+    **dict.fromkeys(("no", "n", "false", "f", "nein", "nee", "falsch", "non", "faux"), 0.0),
+    **dict.fromkeys(("unknown", "unk", "not known", "missing"), float("nan")),
+}
+
+#: Anything that a person would take for a number, including what we refuse to guess at: 12%, $3,
+#: (5). Such a cell counts towards a numeric column, so it is reported and never a label.
 #: It is valid for both `re` and polars.
 NUMBER_LIKE = (
-    r"^[<>≤≥~(']?=? ?[-+−]?[$€£]? ?[-−]?"
-    r"(?:(?:[0-9]{1,3}(?:[,.'’ \xa0\u202f][0-9]{3})+|[0-9]+)(?:[.,][0-9]*)?"
+    r"^[<>≤≥~(']?=? ?[-+−－]?[$€£]? ?[-−]?"
+    r"(?:(?:[0-9]{1,3}(?:(?:,[0-9]{2})*[,.'’ \xa0\u202f][0-9]{3})+|[0-9０-９]+)"
+    r"(?:[.,．][0-9０-９]*)?"
     r"|[.,][0-9]+|[Ii]nf(?:inity)?)"
     r"(?:[eE][-+]?[0-9]+)?[ \xa0]?[-%$€£)]?$"
 )
-_NUMBER_LIKE = re.compile(NUMBER_LIKE)
-_DECIMAL = re.compile(r"[-+]?[0-9]*([.,])[0-9]+(?:[eE][-+]?[0-9]+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+#: A cell of a line that is drawn between rows, or an empty one.
+RULE = r"^[-–—=_+:\s]*$"
+
+_NUMBER_LIKE, _RULE = re.compile(NUMBER_LIKE), re.compile(RULE)
 
 
 def is_number(cell: str) -> bool:
@@ -32,8 +40,6 @@ def is_word(cell: str) -> bool:
     return cell not in MISSING and not is_number(cell)
 
 
-def decimal_mark(cells: Iterable[str], usual: str) -> str:
-    """The mark that the cells show. 1,234 shows none, since its comma may group thousands."""
-    shown = (_DECIMAL.fullmatch(cell) for cell in cells if not _THOUSANDS.fullmatch(cell))
-    marks = Counter(match[1] for match in shown if match)
-    return max((usual, ".", ","), key=marks.__getitem__)
+def is_rule(row: list[str]) -> bool:
+    """Whether a row is empty, or only a line of dashes."""
+    return bool(_RULE.match("".join(row)))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,7 +11,7 @@ import numpy as np
 from fedpca.matrices.matrix import Matrix
 from fedpca.readers.tables.roles import Role
 from fedpca_common.errors import InputError, some_of
-from fedpca_common.feature_names import feature_key, positional_names
+from fedpca_common.feature_names import feature_keys, positional_names
 from fedpca_common.limits import MAX_FEATURES, MAX_MAGNITUDE
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ class Contents:
     `others` are the columns that are no features, and `note` says how the source was read.
     `subset` marks a format that usually holds only some of a study's features. `numbered`
     says that its columns have numbers of their own, as in a data frame, which move with them.
+    `remarks` are what the reader decided, and a person should know.
     """
 
     matrix: Matrix
@@ -38,10 +39,29 @@ class Contents:
     note: str = "a table"
     subset: bool = False
     numbered: bool = False
+    remarks: Sequence[str] = ()
 
     @classmethod
     def unnamed(cls, matrix: Matrix, note: str) -> Self:
         return cls(matrix, positional_names(matrix.shape[1]), False, note=note)
+
+    def with_distinct_names(self) -> Self:
+        """Number a gene's repeats as scanpy does, so that they match a site that has done so."""
+        taken = set(self.features)
+        if len(taken) == len(self.features):
+            return self
+        features, uses = [], Counter[str]()
+        for name in self.features:
+            distinct = name
+            while name in uses and name and distinct in taken:
+                uses[name] += 1
+                distinct = f"{name}-{uses[name]}"
+            uses[name] += 0
+            taken.add(distinct)
+            features.append(distinct)
+        repeated = some_of([name for name, count in uses.items() if count])
+        remark = f"Repeats of {repeated} were numbered -1, -2 and so on, in their order."
+        return replace(self, features=features, remarks=[*self.remarks, remark])
 
     def check(self, source: str) -> None:
         n_rows = self.matrix.shape[0]
@@ -49,8 +69,9 @@ class Contents:
         if self.named:
             if not all(map(str.strip, self.features)):
                 raise InputError(f"{source} has a feature with no name.", "Name it.")
-            uses = Counter(map(feature_key, self.features))
-            if twice := [name for name in self.features if uses[feature_key(name)] > 1]:
+            keys = feature_keys(self.features)
+            uses = Counter(keys)
+            if twice := list(compress(self.features, (uses[key] > 1 for key in keys))):
                 raise InputError(
                     f"{source} has columns of the same name: {some_of(twice)}.", "Rename them."
                 )
@@ -72,6 +93,7 @@ class Contents:
             f"{source}: {n_rows:,} rows and {len(self.features):,} features ({self.note})",
             f"Missing cells: {missing.sum():,} ({missing.mean() / n_rows:.1%}). "
             "Each takes its feature's mean.",
+            *self.remarks,
         ]
         roles = [(name, role.value) for name, role in self.others]
         if not roles and self.labels is not None:

@@ -12,33 +12,33 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from fedpca.matrices.blocks import block_bytes
-from fedpca.readers.opening import open_binary
+from fedpca.readers.opening import not_text, open_binary, open_text
 from fedpca.readers.separators import SEPARATORS, find_separator
-from fedpca.readers.tables.cells import MISSING, decimal_mark, is_number
+from fedpca.readers.tables.cells import MISSING, is_number, is_rule
 from fedpca.readers.tables.header import HEAD_ROWS, find_header
+from fedpca.readers.tables.notation import Notation
 from fedpca.readers.tables.options import TableOptions
 from fedpca.readers.tables.sheets import Batch, Sheet, code_columns, frame_of, text_columns
+from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
 
 _CHUNK_BYTES = 2**23
 _HEAD_CHARACTERS = 2**22
-_MOST_ROW_BYTES = 2**29
+_MOST_ROW_BYTES = 2**26
+_MOST_COLUMNS = 2_000_000
+_MOST_HEAD_LINES = 2**16
 # One chunk is converted while the next is parsed.
 _IN_FLIGHT = 3
 
 
 @contextmanager
-def reading_text(path: Path, encoding: str) -> Iterator[None]:
+def _quoting(path: Path) -> Iterator[None]:
     try:
         yield
-    except UnicodeError as error:
-        raise InputError(
-            f"{path} is not {encoding} text.",
-            "Save it as UTF-8, or name its encoding, such as --encoding cp1252 or utf-16.",
-        ) from error
     except csv.Error as error:
         raise InputError(
             f"{path} cannot be read as a table: {error}.", "Look for a quote that is not closed."
@@ -48,52 +48,58 @@ def reading_text(path: Path, encoding: str) -> Iterator[None]:
 class Delimited(Sheet):
     def __init__(self, path: Path, options: TableOptions) -> None:
         self.source, self._path, self._options = str(path), path, options
-        self._is_utf8 = codecs.lookup(options.encoding).name in ("utf-8", "utf-8-sig")
-        with reading_text(path, options.encoding), self._open_text() as text:
+        with _quoting(path), open_text(path, options.encoding) as text:
+            self._encoding = codecs.lookup(text.encoding).name
             lines = self._head_lines(text)
             # Polars takes UTF-8 with LF or CRLF as it is.
-            self._is_raw = self._is_utf8 and text.newlines != "\r"
+            self._is_raw = self._encoding in ("utf-8", "utf-8-sig") and text.newlines != "\r"
             self._separator = find_separator([*filter(str.strip, lines)][-20:], is_value=is_number)
+            if (most := max(line.count(self._separator) for line in lines)) >= _MOST_COLUMNS:
+                raise InputError(
+                    f"{path} has {most + 1:,} columns, and text may have {_MOST_COLUMNS:,}.",
+                    "Save it with one row for each feature and pass --transpose, or as .npy.",
+                )
             reader = csv.reader(lines, delimiter=self._separator)
             head, ends = [], [0]
             for row in reader:
                 head.append([cell.strip() for cell in row])
                 ends.append(reader.line_num)
         header = find_header(self.source, head, options)
-        self.names, self.named = header.names, header.named
+        self.names, self.named, self.remarks = header.names, header.named, header.remarks
         self._rows_above, self._lines_above = header.start, ends[header.start]
 
         sample = head[header.start :]
         frame = frame_of(sample, len(self.names))
         self.text_columns, self.codes = text_columns(frame), code_columns(self.names, frame)
         numeric = [j for j in range(len(self.names)) if j not in self.text_columns][:500]
-        cells = [row[j] for row in sample for j in numeric if j < len(row)]
-        self.decimal = options.decimal or decimal_mark(
-            cells, "," if self._separator == ";" else "."
-        )
-        markers = Counter(cell for cell in cells if cell and cell in MISSING)
+        columns = [[row[j] for row in sample if j < len(row)] for j in numeric]
+        usual = "," if self._separator == ";" else "."
+        self.notation = Notation.of(self.source, columns, usual, options.decimal)
+        markers = Counter(cell for cell in chain(*columns) if cell and cell in MISSING)
         self._marker = markers.most_common(1)[0][0] if markers else None
         self.note = f"text separated by {SEPARATORS[self._separator]}, {header.note}"
-        self.note += ", decimal commas" if self.decimal == "," else ""
-
-    @contextmanager
-    def _open_text(self) -> Iterator[io.TextIOWrapper]:
-        encoding = "utf-8-sig" if self._is_utf8 else self._options.encoding
-        with open_binary(self._path) as stream, io.TextIOWrapper(stream, encoding) as text:
-            yield text
+        self.note += ", decimal commas" if self.notation.decimal == "," else ""
+        self.note += "" if self._encoding.startswith("utf-8") else f", {self._encoding}"
 
     def _head_lines(self, text: IO[str]) -> list[str]:
-        lines, size, filled = [], 0, 0
+        lines, size, filled = list[str](), 0, 0
         while filled < HEAD_ROWS and (size < _HEAD_CHARACTERS or filled < 12):
             line = text.readline(_MOST_ROW_BYTES)
-            if not line:
+            if not line or len(lines) == _MOST_HEAD_LINES or size > 2 * _MOST_ROW_BYTES:
                 break
             if "\0" in line:
-                raise UnicodeError
+                raise InputError(
+                    f"{self.source} has a zero byte in line {len(lines) + 1}, so it is not text.",
+                    "Save it as CSV or Parquet, or give it the suffix of its format.",
+                )
             self._check_length(len(line))
-            lines.append(line)
+            lines.append(line if lines else line.removeprefix("\ufeff"))
             size += len(line)
-            filled += bool(line.strip()) or size >= _HEAD_CHARACTERS
+            filled += not line.isspace() or size >= _HEAD_CHARACTERS
+        if not any(map(str.strip, lines)):
+            raise InputError(
+                f"{self.source} is empty in its first {len(lines):,} lines.", "Check the file."
+            )
         return lines
 
     def _check_length(self, size: int) -> None:
@@ -107,7 +113,8 @@ class Delimited(Sheet):
         """Whole rows below the header, in UTF-8."""
         size = max(_CHUNK_BYTES, 4096 * len(self.names))
         size = min(size, max(4096, block_bytes(self._options.memory_bytes) // 8))
-        with open_binary(self._path) if self._is_raw else self._open_text() as stream:
+        path = self._path
+        with open_binary(path) if self._is_raw else open_text(path, self._encoding) as stream:
 
             def utf8(part: str | bytes) -> bytes:
                 return part if isinstance(part, bytes) else part.encode()
@@ -122,7 +129,7 @@ class Delimited(Sheet):
                 quotes = sum(part.count(b'"') for part in parts if b'"' in part)
                 length = len(parts[1])
                 while quotes % 2 and parts[-1] and length < _MOST_ROW_BYTES:
-                    parts.append(utf8(stream.readline(_MOST_ROW_BYTES)))
+                    parts.append(utf8(stream.read(4096)) + utf8(stream.readline(_MOST_ROW_BYTES)))
                     quotes, length = quotes + parts[-1].count(b'"'), length + len(parts[-1])
                 self._check_length(length)
                 yield b"".join(parts)
@@ -130,16 +137,15 @@ class Delimited(Sheet):
     def batches(self, features: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
         above = self._rows_above
         pending = deque[Future[tuple[Batch, int]]]()
-        with (
-            reading_text(self._path, self._options.encoding),
-            ThreadPoolExecutor(_IN_FLIGHT) as pool,
-        ):
+        with _quoting(self._path), ThreadPoolExecutor(_IN_FLIGHT) as pool:
             for chunk in chain(self._chunks(), [b""]):
                 if chunk:
                     pending.append(pool.submit(self._parse, chunk, features, labels))
                 while len(pending) > (_IN_FLIGHT if chunk else 0):
                     try:
                         batch, height = pending.popleft().result()
+                    except UnicodeError as error:
+                        raise not_text(self._path, self._encoding) from error
                     except _Ragged as ragged:
                         row, cells = ragged.args
                         raise InputError(
@@ -153,14 +159,21 @@ class Delimited(Sheet):
     def _parse(
         self, chunk: bytes, features: Sequence[int], labels: Sequence[int]
     ) -> tuple[Batch, int]:
-        frame = self._as_numbers(chunk, features)
-        if frame is None:
-            frame = self._as_cells(chunk)
-        return self.split(frame, features, labels, 0), frame.height
+        lines = int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
+        frame = None
+        # Polars would give each empty line the room of a whole row.
+        if lines * max(2, len(self.names)) <= len(chunk):
+            frame = self._as_numbers(chunk, features)
+            frame = self._as_cells(chunk) if frame is None else frame
+        if frame is not None:
+            return self.split(frame, features, labels, 0), frame.height
+        frame, rows, height = self._row_by_row(chunk)
+        batch = self.split(frame, features, labels, 0)
+        return replace(batch, rows=rows[batch.rows - 1]), height
 
     def _as_numbers(self, chunk: bytes, features: Sequence[int]) -> pl.DataFrame | None:
         """The quick way, for a chunk whose cells are numbers or the file's usual missing value."""
-        if not features or (self.decimal == "," and b"." in chunk):
+        if not features or (self.notation.decimal == "," and b"." in chunk):
             return None
         schema: dict[str, type[pl.DataType]] = {str(j): pl.String for j in range(len(self.names))}
         numeric = [str(j) for j in features]
@@ -171,7 +184,7 @@ class Delimited(Sheet):
                 separator=self._separator,
                 schema=schema | dict.fromkeys(numeric, pl.Float64),
                 null_values=dict.fromkeys(numeric, self._marker) if self._marker else None,
-                decimal_comma=self.decimal == ",",
+                decimal_comma=self.notation.decimal == ",",
             )
             # A row of missing values is data, and an empty row is not. Here they look alike.
             alike = (
@@ -191,22 +204,30 @@ class Delimited(Sheet):
             separators -= sum(column.item() for column in frame.select(quoted))
         return separators != frame.height * (frame.width - 1)
 
-    def _as_cells(self, chunk: bytes) -> pl.DataFrame:
-        """Every cell as text. A chunk that polars finds irregular is split row by row."""
-        width = len(self.names)
-        schema = dict.fromkeys(map(str, range(width)), pl.String)
+    def _as_cells(self, chunk: bytes) -> pl.DataFrame | None:
+        """Every cell as text, unless polars finds the chunk irregular."""
+        schema = dict.fromkeys(map(str, range(len(self.names))), pl.String)
         with suppress(pl.exceptions.PolarsError):
             frame = pl.read_csv(chunk, has_header=False, separator=self._separator, schema=schema)
             if not self._may_be_short(chunk, frame):
                 return frame
-        text = io.StringIO(chunk.decode(), newline=None)
-        rows = list(csv.reader(text, delimiter=self._separator, strict=True))
-        for number, row in enumerate(rows, 1):
-            if len(row) != width:
-                if any(map(str.strip, islice(row, width if len(row) > width else 0, None))):
-                    raise _Ragged(number, len(row))
-                row[:] = (row + [""] * width)[:width]
-        return frame_of(rows, width).with_columns(pl.all().replace("", None))
+        return None
+
+    def _row_by_row(self, chunk: bytes) -> tuple[pl.DataFrame, Array, int]:
+        """The rows that have cells, their numbers in the chunk, and the count of all its rows."""
+        width, rows, numbers, number = len(self.names), [], [], 0
+        body = chunk.rstrip(b"\r\n")
+        text = io.StringIO(body.decode(), newline=None)
+        for number, row in enumerate(csv.reader(text, delimiter=self._separator, strict=True), 1):
+            if not row or is_rule(row):
+                continue
+            if len(row) < width or any(map(str.strip, islice(row, width, None))):
+                raise _Ragged(number, len(row))
+            rows.append(row[:width])
+            numbers.append(number)
+        frame = frame_of(rows, width).with_columns(pl.all().replace("", None))
+        empty = max(0, chunk.count(b"\n", len(body)) - bool(body))
+        return frame, np.array(numbers, np.int64), number + empty
 
 
 class _Ragged(Exception):

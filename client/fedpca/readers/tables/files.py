@@ -6,7 +6,7 @@ Each format's library is imported only when that format is met.
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -19,6 +19,7 @@ from fedpca.matrices.blocks import Block, as_block, block_matrix
 from fedpca.matrices.matrix import Matrix
 from fedpca.matrices.streamed import StreamedMatrix
 from fedpca.readers.opening import format_suffix, open_binary
+from fedpca.readers.tables import cell_ranger
 from fedpca.readers.tables.contents import Contents, check_array
 from fedpca.readers.tables.options import TableOptions
 from fedpca_common.errors import InputError, some_of
@@ -31,6 +32,18 @@ _FORMATS = {
     **dict.fromkeys((".parquet", ".pq", ".parq"), "parquet"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
     **{suffix: suffix[1:] for suffix in (".npy", ".npz", ".mtx", ".h5ad")},
+    **dict.fromkeys((".h5", ".hdf5"), "h5"),
+}
+_UNREAD = {
+    **dict.fromkeys((".rds", ".rda", ".rdata"), "R data"),
+    **dict.fromkeys((".sas7bdat", ".xpt"), "a SAS data set"),
+    **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".bz2", ".xz", ".zst"), "an archive"),
+    **dict.fromkeys((".feather", ".arrow"), "an Arrow file"),
+    ".sav": "an SPSS data set",
+    ".dta": "a Stata data set",
+    ".loom": "a Loom file",
+    ".h5mu": "a MuData file",
+    ".h5seurat": "a Seurat object",
 }
 _NOT_A_PART = re.compile(r"[._]|~\$|readme|licen[sc]e|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
@@ -59,9 +72,15 @@ def open_path(path: Path, options: TableOptions) -> Contents:
     if not path.is_dir() and not (path.is_file() and path.stat().st_size):
         raise InputError(f"{path} is missing, empty or not a file.", "Check the path.")
     paths = _parts(path) if path.is_dir() else [path]
-    by_stem = {part.name.split(".")[0]: part for part in paths}
-    if {"matrix", "barcodes"} < by_stem.keys() and by_stem.keys() & {"features", "genes"}:
-        return _open_10x(by_stem, options)
+    if samples := cell_ranger.find_samples(paths):
+        return _open_parts(
+            [sample.matrix for sample in samples], partial(_open_sample, samples), options
+        )
+    if unread := _UNREAD.get(format_suffix(paths[0])):
+        raise InputError(
+            f"{paths[0]} is {unread}, which fedpca does not read.",
+            "Save the table that it holds as CSV, Parquet or .h5ad.",
+        )
     examples = {_format(part): part.name for part in paths}
     if len(examples) > 1:
         raise InputError(
@@ -83,16 +102,18 @@ def open_path(path: Path, options: TableOptions) -> Contents:
 
         cells = assemble([_sheet(kind, part, options) for part in paths], options)
     else:
-        cells = _open_matrices(kind, paths, options)
+        cells = _open_parts(paths, partial(_open_matrix, kind), options)
     return replace(cells, note=f"{len(paths):,} parts, {cells.note}") if paths[1:] else cells
 
 
 def _sheet(kind: str, path: Path, options: TableOptions) -> "Sheet":
+    if kind == "workbook":
+        from fedpca.readers.tables.workbooks import open_workbook
+
+        return open_workbook(path, options)
     from fedpca.readers.tables import delimited, frames
 
-    if kind == "text":
-        return delimited.Delimited(path, options)
-    return (frames.parquet_sheet if kind == "parquet" else frames.Workbook)(path, options)
+    return (delimited.Delimited if kind == "text" else frames.parquet_sheet)(path, options)
 
 
 @contextmanager
@@ -123,10 +144,10 @@ def _open_matrix(kind: str, path: Path, options: TableOptions) -> Contents:
     with _damage(path, kind):
         if kind == "npy":
             return Contents.unnamed(_map_npy(path, options), "a NumPy array")
-        if kind == "h5ad":
-            from fedpca.readers.tables.single_cell import read_h5ad
+        if kind in ("h5ad", "h5"):
+            from fedpca.readers.tables.single_cell import read_hdf5
 
-            return read_h5ad(path, options)
+            return read_hdf5(path, options)
         from fedpca.readers.tables.sparse_files import read_matrix_market, read_npz
 
         if kind == "npz":
@@ -146,12 +167,14 @@ def _map_npy(path: Path, options: TableOptions) -> Matrix:
     return block_matrix(whole())
 
 
-def _open_matrices(kind: str, paths: list[Path], options: TableOptions) -> Contents:
+def _open_parts(
+    paths: list[Path], open_part: Callable[[Path, TableOptions], Contents], options: TableOptions
+) -> Contents:
     if len(paths) == 1:
-        return _open_matrix(kind, paths[0], options)
+        return open_part(paths[0], options)
     sizes = [max(1, path.stat().st_size) for path in paths]
     parts = [
-        _open_matrix(kind, path, options.with_share(size / sum(sizes)))
+        open_part(path, options.with_share(size / sum(sizes)))
         for path, size in zip(paths, sizes, strict=True)
     ]
     first = parts[0]
@@ -177,25 +200,15 @@ def _as_streamed(matrix: Any) -> StreamedMatrix:
     return StreamedMatrix([partial(as_block, block)], [n], d, block.dtype)
 
 
-def _open_10x(files: dict[str, Path], options: TableOptions) -> Contents:
-    """Cell Ranger's folder: genes by cells, with the names of both in files of their own."""
+def _open_sample(
+    samples: Sequence[cell_ranger.Sample], path: Path, options: TableOptions
+) -> Contents:
+    sample = next(sample for sample in samples if sample.matrix == path)
+    matrix = _open_matrix("mtx", path, replace(options, transpose=True)).matrix
+    cells = cell_ranger.name_cells(sample, matrix, options)
+    if cells.labels is None or len(samples) == 1:
+        return cells
     import polars as pl
 
-    from fedpca.readers.tables.delimited import reading_text
-
-    def first_cells(path: Path) -> list[str]:
-        with reading_text(path, options.encoding), open_binary(path) as stream:
-            lines = stream.read().decode(options.encoding).splitlines()
-        return [line.split("\t")[0] for line in lines if line]
-
-    matrix = _open_matrix("mtx", files["matrix"], replace(options, transpose=True)).matrix
-    barcodes = first_cells(files["barcodes"])
-    genes = first_cells(files.get("features") or files["genes"])
-    if matrix.shape != (len(barcodes), len(genes)):
-        raise InputError(
-            f"{files['matrix']} does not have the {len(genes):,} genes and {len(barcodes):,} "
-            "cells that the files beside it name.",
-            "Get a fresh copy of the folder.",
-        )
-    labels = pl.DataFrame({"barcode": barcodes})
-    return Contents(matrix, genes, True, labels, [], "a 10x Genomics folder", subset=True)
+    # Barcodes recur from one sample to the next.
+    return replace(cells, labels=cells.labels.with_columns(sample=pl.lit(sample.name)))

@@ -1,4 +1,4 @@
-"""Sheets whose columns have types: Parquet files, workbooks and data frames."""
+"""Sheets whose columns have types: Parquet files and data frames."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -9,18 +9,18 @@ from typing import Any
 import polars as pl
 
 from fedpca.matrices.blocks import block_bytes
-from fedpca.readers.tables.cells import decimal_mark
-from fedpca.readers.tables.header import HEAD_ROWS, find_header
+from fedpca.readers.tables.header import HEAD_ROWS
+from fedpca.readers.tables.notation import Notation
 from fedpca.readers.tables.options import TableOptions
 from fedpca.readers.tables.sheets import Batch, Sheet, code_columns, text_columns
-from fedpca_common.errors import InputError, some_of
+from fedpca_common.errors import InputError
 from fedpca_common.threads import slices
 
 _BATCH_BYTES = 2**26
 
 
 @contextmanager
-def _reading(source: str, kind: str, *errors: type[BaseException]) -> Iterator[None]:
+def reading(source: str, kind: str, *errors: type[BaseException]) -> Iterator[None]:
     errors += (pl.exceptions.PolarsError, pl.exceptions.PanicException)
     try:
         yield
@@ -43,13 +43,13 @@ class FrameSheet(Sheet):
         note: str = "a data frame",
     ) -> None:
         self.source, self.note, self._frame, self._above = source, note, frame, 0
-        with _reading(source, note):
+        with reading(source, note):
             sample = frame.head(HEAD_ROWS).collect()
         self.names = sample.columns if names is None else names
         self._types, self.text_columns = sample.dtypes, text_columns(sample)
         self.codes = code_columns(self.names, sample)
         self.typed_columns = frozenset(j for j, t in enumerate(self._types) if t != pl.String)
-        self.decimal = options.decimal or "."
+        self.notation = Notation(options.decimal or ".", chosen=bool(options.decimal))
         self.named = not is_counted(self.names)
         size = min(_BATCH_BYTES, block_bytes(options.memory_bytes))
         self._height = max(1, size // (8 * max(1, sample.width)))
@@ -58,7 +58,7 @@ class FrameSheet(Sheet):
         return all(self._types[j] == pl.Float32 for j in features)
 
     def batches(self, features: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
-        with _reading(self.source, self.note):
+        with reading(self.source, self.note):
             for rows in slices(0, self._frame.select(pl.len()).collect().item(), self._height):
                 part = self._frame.slice(rows.start, self._height).collect()
                 # A feature that is stored as categories or dates must spell a number.
@@ -82,7 +82,7 @@ def are_names(features: Sequence[str]) -> bool:
 def parquet_sheet(path: Path, options: TableOptions) -> FrameSheet:
     lazy = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
     sheet = FrameSheet(str(path), lazy, options, note="Parquet")
-    with _reading(str(path), "Parquet", ValueError):
+    with reading(str(path), "Parquet", ValueError):
         written = json.loads(pl.read_parquet_metadata(path.absolute()).get("pandas", "{}"))
     index = written.get("index_columns", [])
     sheet.index_columns = frozenset(j for j, name in enumerate(sheet.names) if name in index)
@@ -108,8 +108,8 @@ def _from_pandas(column: Any) -> pl.Series:
         if not column.hasnans:
             return pl.Series(column.to_numpy(getattr(column.dtype, "numpy_dtype", None)))
         return pl.Series(column.to_numpy(float, na_value=float("nan")))
-    text = pl.Series(column.astype(str).tolist(), dtype=pl.String)
-    text = text.scatter(pl.Series(column.isna().tolist(), dtype=pl.Boolean).arg_true(), None)
+    cells = zip(column.astype(str).tolist(), column.isna().tolist(), strict=True)
+    text = pl.Series([None if missing else cell for cell, missing in cells], dtype=pl.String)
     return text.cast(pl.Categorical) if column.dtype.name == "category" else text
 
 
@@ -118,42 +118,3 @@ def pandas_sheet(frame: Any, options: TableOptions) -> FrameSheet:
     sheet = FrameSheet("the data frame", columns.lazy(), options, names)
     sheet.index_columns = frozenset(range(levels))
     return sheet
-
-
-class Workbook(FrameSheet):
-    """One sheet of an Excel or OpenDocument file: the first that has cells, or `--sheet`."""
-
-    def __init__(self, path: Path, options: TableOptions) -> None:
-        import fastexcel
-
-        with _reading(str(path), "a workbook", fastexcel.FastExcelError):
-            book = fastexcel.read_excel(path)
-            if options.sheet and options.sheet not in book.sheet_names:
-                raise InputError(
-                    f"{path} has no sheet {options.sheet!r}.",
-                    f"Choose among {some_of(book.sheet_names, 20)}.",
-                )
-            for name in [options.sheet] if options.sheet else book.sheet_names:
-                cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-                if cells.width:
-                    break
-            # As text, numbers are rounded to nine places.
-            exact = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float")
-            text, self._exact = pl.DataFrame(cells), pl.DataFrame(exact)
-        head = [[(cell or "").strip() for cell in row] for row in text.head(HEAD_ROWS).rows()]
-        header = find_header(str(path), head, options)
-        self._text = text[header.start :]
-        note = f"sheet {name!r} of a workbook, {header.note}"
-        super().__init__(str(path), self._text.lazy(), options, header.names, note)
-        self.named, self._above = header.named, header.start
-        self.decimal = options.decimal or decimal_mark(
-            (cell for row in head[header.start :] for cell in row[:500]), "."
-        )
-
-    def batches(self, features: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
-        columns = self._text.get_columns()
-        for j in features if self.decimal == "." else ():
-            exact = self._exact.to_series(j)[self._above :].cast(pl.String)
-            is_number = columns[j].cast(pl.Float64, strict=False).is_not_null()
-            columns[j] = exact.zip_with(is_number & exact.is_not_null(), columns[j])
-        yield self.split(pl.DataFrame(columns), features, labels, self._above)

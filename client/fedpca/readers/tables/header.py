@@ -6,9 +6,9 @@ no number, above the columns that hold numbers. A row with both is an error, nev
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from fedpca.readers.tables.cells import MISSING, is_number, is_word
+from fedpca.readers.tables.cells import MISSING, YES_NO, is_number, is_rule, is_word
 from fedpca.readers.tables.options import TableOptions
 from fedpca.readers.tables.roles import is_id_name
 from fedpca_common.errors import InputError
@@ -19,6 +19,20 @@ HEAD_ROWS = 100
 
 # The cell above the feature names in a transposed file.
 _CORNER = re.compile(r"(gene|feature|probe|variable|protein|symbol|name)s?", re.IGNORECASE)
+
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.{0,12}[/%°µμ^²³].{0,12}|[kmcdnpfu]?(g|l|m|s|mol|eq|pa|u|iu)|mm ?hg|bpm|cm ?h2o"
+    r"|y|yrs?|years?|months?|weeks?|d|days?|h|hrs?|hours?|min|sec|lbs?|in|ft|kcal|hz|ppm|ratio|count"
+    r"|score|points|units?|n|[cf]",
+    re.IGNORECASE,
+)
+# What a laboratory writes in place of a number.
+_RESULT = re.compile(
+    r"(not|no|see) .*|pending|refused|declined|unknown|missing|cancel+ed|h(a?e)molys?z?ed|clotted"
+    r"|pos(itive)?|neg(ative)?|normal|abnormal|high|low|trace|undetectable|qns|tnp|n\.?d\.?|error",
+    re.IGNORECASE,
+)
+_ASK = "If it names the columns, pass --header. If it is data, correct its cells."
 
 Row = list[str]
 
@@ -31,18 +45,21 @@ class TableHeader:
     named: bool
     start: int
     note: str
+    remarks: tuple[str, ...] = ()
 
 
 def find_header(source: str, head: list[Row], options: TableOptions) -> TableHeader:
     """`head` holds the first rows, with their cells stripped, and empty ones in place."""
-    rows = {number: row for number, row in enumerate(head) if any(row)}
+    rows = {number: row for number, row in enumerate(head) if not is_rule(row)}
     if not rows:
         raise InputError(f"{source} is empty.", "Check the file.")
     body = list(rows.values())[len(rows) // 2 :]
     width = Counter(map(len, body)).most_common(1)[0][0]
-    columns = list(zip(*[row for row in body if len(row) == width][-12:], strict=True))
-    numeric = [j for j, cells in enumerate(columns) if _holds_numbers(cells)]
-    text = [j for j, cells in enumerate(columns) if all(map(is_word, cells))]
+    whole = [row for row in body if len(row) == width]
+    columns = list(zip(*whole[-12:], strict=True))
+    answered = {j for j, cells in enumerate(columns) if _holds_answers(cells)}
+    numeric = [j for j, cells in enumerate(columns) if j in answered or _holds_numbers(cells)]
+    text = [j for j, cells in enumerate(columns) if j not in answered and all(map(is_word, cells))]
 
     def aligned(row: Row) -> Row:
         # R writes no name for the row names. A separator that ends each data row looks alike.
@@ -50,13 +67,28 @@ def find_header(source: str, head: list[Row], options: TableOptions) -> TableHea
             return ["", *row]
         return row + [""] * (width - len(row))
 
+    def is_name(cell: str, j: int) -> bool:
+        # A column may be called y.
+        answer = j in answered and cell.lower() in YES_NO and (cell[1:] or cell in columns[j])
+        return is_word(cell) and not answer
+
     def words(row: Row) -> int:
         cells = aligned(row)
-        return sum(is_word(cells[j]) for j in numeric)
+        return sum(is_name(cells[j], j) for j in numeric)
 
     def numbers(row: Row) -> list[str]:
         cells = aligned(row)
-        return [cells[j] for j in numeric if cells[j] not in ("", "NA") and not is_word(cells[j])]
+        return [
+            cells[j] for j in numeric if cells[j] not in ("", "NA") and not is_name(cells[j], j)
+        ]
+
+    def is_data(row: Row) -> bool:
+        return len(row) == width and not words(row)
+
+    def like_data(row: Row) -> list[str]:
+        """Its cells in columns of text that could stand further down."""
+        cells = aligned(row)
+        return [cells[j] for j in text if _is_like(cells[j], columns[j])]
 
     # Titles are above the first row that is as wide as the table, or that is plainly data.
     top = next(iter(rows))
@@ -74,6 +106,15 @@ def find_header(source: str, head: list[Row], options: TableOptions) -> TableHea
         if words(rows[number]) > words(rows[top]) or len(rows[top]) > width == len(rows[number]):
             top = number
 
+    # Notes such as "Site: A" may be nearly as wide as a narrow table.
+    widest = 0
+    for number, row in list(rows.items())[: len(rows) // 2 + 1]:
+        filled = 0 if row[0].endswith(":") else sum(map(bool, row))
+        if filled > widest and numeric and words(row) == len(numeric) and not like_data(row):
+            top = max(top, number)
+            break
+        widest = max(widest, filled)
+
     first = aligned(rows[top])
     counted = [cell for cell in first if is_number(cell)]
     others = [cell for cell in first if cell and not is_number(cell)]
@@ -87,25 +128,34 @@ def find_header(source: str, head: list[Row], options: TableOptions) -> TableHea
     if not (options.header or from_pandas):
         has_names = words(rows[top]) > 0 or hinted or len(rows[top]) == width - 1
         if has_names and (found := numbers(rows[top])):
-            cell = next((first[j] for j in numeric if is_word(first[j])), first[0])
+            cell = next((first[j] for j in numeric if is_name(first[j], j)), first[0])
             raise InputError(
                 f"{source}, row {top + 1}, may be a header or data: it has {cell[:40]!r} in column "
                 f"{first.index(cell) + 1}, and also {found[0][:40]!r} above a column of numbers.",
                 "If it names the columns, pass --header. If it is data, correct the cell.",
             )
-        alike = [j for j in text if _is_like(first[j], columns[j])] if words(rows[top]) else []
+        names = [first[j] for j in numeric if first[j]]
+        alike = like_data(rows[top]) if words(rows[top]) or not numeric else []
+        if words(rows[top]) and all(map(_RESULT.fullmatch, names)):
+            alike += names
         if alike and not options.transpose:
             raise InputError(
                 f"{source}, row {top + 1}, may be a header or data: it has words above the "
-                f"numbers, but {first[alike[0]][:40]!r} looks like the cells below it.",
-                "If it names the columns, pass --header. If it is data, correct its cells.",
+                f"numbers, but {alike[0][:40]!r} looks like the cells below it.",
+                _ASK,
+            )
+        if 0 < 2 * words(rows[top]) < len(numeric):
+            raise InputError(
+                f"{source}, row {top + 1}, may be a header or data: it has {names[0][:40]!r}, but "
+                "no name for most columns of numbers.",
+                _ASK,
             )
         if numeric and not words(rows[top]):
             # With no header, a sparse first row is data and no title.
-            start = next(n for n, row in rows.items() if n == top or _is_data(row, width, numeric))
+            start = next(n for n, row in rows.items() if n == top or is_data(row))
             return TableHeader(positional_names(width), False, start, "no header")
     for number, row in rows.items():
-        if number < top and _is_data(row, width, numeric) and len(numbers(row)) > 1:
+        if number < top and is_data(row) and len(numbers(row)) > 1:
             raise InputError(
                 f"{source}, row {number + 1}, holds numbers, but row {top + 1} may be a header.",
                 "Remove the rows above the header, or correct the cells.",
@@ -114,7 +164,24 @@ def find_header(source: str, head: list[Row], options: TableOptions) -> TableHea
         first.pop()
     if first[0].startswith("# "):
         first[0] = first[0][2:]
-    return TableHeader(first, not from_pandas, top + 1, f"header in row {top + 1}")
+    header = TableHeader(first, not from_pandas, top + 1, f"header in row {top + 1}")
+    second = next((number for number in rows if number > top), None)
+    if second is None or like_data(rows[second]):
+        return header
+    below = aligned(rows[second])
+    if any(is_number(below[j]) for j in numeric):
+        return header
+    units = [below[j] for j in numeric if is_name(below[j], j)]
+    if units and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in units) > len(units):
+        remark = f"Row {second + 1} was skipped, since it holds units such as {units[0]!r}."
+        return replace(header, start=second + 1, remarks=(remark,))
+    if len(units) > max(1, len(numeric) // 2) and not all(map(_RESULT.fullmatch, units)):
+        raise InputError(
+            f"{source}, row {second + 1}, has words such as {units[0][:40]!r} in place of numbers, "
+            "so it seems to be a second header or a row of units.",
+            "Keep one row of names above the data.",
+        )
+    return header
 
 
 def _holds_numbers(cells: tuple[str, ...]) -> bool:
@@ -122,11 +189,14 @@ def _holds_numbers(cells: tuple[str, ...]) -> bool:
     return numbers > 0 and numbers >= sum(map(is_word, cells))
 
 
+def _holds_answers(cells: tuple[str, ...]) -> bool:
+    if cells[-1] not in MISSING and cells[-1].lower() not in YES_NO:
+        return False
+    kinds = {cell.lower() for cell in cells if cell not in MISSING}
+    return bool(kinds - {"f"}) and kinds <= YES_NO.keys()
+
+
 def _is_like(cell: str, below: tuple[str, ...]) -> bool:
-    """Whether only its digits set it apart, as with an ID or a date."""
+    """Whether it recurs below, or only its digits set it apart, as with an ID or a date."""
     shapes = {re.sub("[0-9]+", "0", text) for text in (cell, *below)}
-    return len(shapes) == 1 and any(map(str.isdigit, cell))
-
-
-def _is_data(row: Row, width: int, numeric: list[int]) -> bool:
-    return len(row) == width and not any(is_word(row[j]) for j in numeric)
+    return below.count(cell) > 1 or (len(shapes) == 1 and any(map(str.isdigit, cell)))

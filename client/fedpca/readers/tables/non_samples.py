@@ -1,6 +1,4 @@
-"""Refuses rows that are no samples: totals and notes below a table, and features saved as rows."""
-
-import re
+"""Refuses rows that are no samples: totals and notes below a table."""
 
 import numpy as np
 import polars as pl
@@ -16,8 +14,6 @@ _TOTAL = (
     r"(?i)^\s*((grand )?totals?|sum|mean|median|average|summe|gesamt(ergebnis|summe)?|mittelwert"
     r"|total général|moyenne|totale|totaal|totalt|promedio)\s*:?\s*$"
 )
-_FEATURE_KIND = re.compile(r"(gene|feature|probe|variable|protein)s?[ _.]?(id|name|symbol)?", re.I)
-_ENSEMBL = r"^ENS[A-Z]*[GT][0-9]{11}"
 _REMOVE = "Remove the row, or rename it if it is a sample."
 
 
@@ -57,15 +53,3 @@ def refuse_note(source: str, labels: pl.DataFrame, foot: Array, rows: Array) -> 
                 "note.",
                 _REMOVE,
             )
-
-
-def refuse_features_as_rows(source: str, name: str, column: pl.Series) -> None:
-    """The header of such a file holds samples' IDs, which would leave as feature names."""
-    suspect = _FEATURE_KIND.fullmatch(name) or column.head(100).str.contains(_ENSEMBL).mean() == 1
-    if suspect and column.n_unique() > 0.9 * len(column):
-        advice = f"--id {name!r}" if name else "name the first column and pass it as --id"
-        raise InputError(
-            f"{source} seems to have a row for each feature, such as {column[0]!r}, so its header "
-            "may hold the IDs of samples.",
-            f"Pass --transpose. If the rows are the samples, {'pass ' * bool(name)}{advice}.",
-        )

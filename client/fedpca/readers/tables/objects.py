@@ -23,15 +23,13 @@ def _is(data: object, module: str, *classes: str) -> bool:
 
 def open_object(data: Any, options: TableOptions) -> tuple[str, Contents]:
     if _is(data, "anndata", "AnnData"):
-        from fedpca.readers.tables.single_cell import annotated, no_matrix, read_h5ad
+        from fedpca.readers.tables.single_cell import annotated, chosen_matrix, read_hdf5
 
         source = "the AnnData object"
         if data.isbacked and not data.is_view:
-            return source, read_h5ad(data.filename, options)
-        stored = data.layers.get(options.sheet) if options.sheet else data.X
-        if stored is None:
-            raise no_matrix(source, options)
-        return source, annotated(_wrap(source, stored, options), data.obs, data.var, options)
+            return source, read_hdf5(data.filename, options)
+        stored, var = chosen_matrix(source, data, options)
+        return source, annotated(_wrap(source, stored, options), data.obs, var, options)
     if _is(data, "pandas", "DataFrame") or _is(data, "polars", "DataFrame", "LazyFrame"):
         return "the data frame", replace(_open_frame(data, options), numbered=True)
     if _is(data, "dask.dataframe", "DataFrame"):

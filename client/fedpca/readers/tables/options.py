@@ -28,12 +28,16 @@ class TableOptions(SharedOptions):
         False
     )
     transpose: Annotated[bool, Help("The file has one row for each feature.")] = False
-    encoding: Annotated[str, Help("The text's encoding, such as cp1252.", metavar="NAME")] = "utf-8"
+    encoding: Annotated[
+        str | None,
+        Help("The text's encoding, such as cp1250. Default: what the bytes show.", metavar="NAME"),
+    ] = None
     decimal: Annotated[
         str | None, Help("The decimal mark, '.' or ','. Default: what the cells show.", metavar="C")
     ] = None
     sheet: Annotated[
-        str | None, Help("The sheet of a workbook, or the layer of AnnData.", metavar="NAME")
+        str | None,
+        Help("The sheet of a workbook, or the layer of AnnData, or its raw.", metavar="NAME"),
     ] = None
     dask: Annotated[
         str | None,
@@ -47,7 +51,7 @@ class TableOptions(SharedOptions):
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal is {self.decimal!r}.", "Choose '.' or ','.")
         try:
-            "".encode(codecs.lookup(self.encoding).name)
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
             raise InputError(
                 f"--encoding is {self.encoding!r}, which is unknown.",

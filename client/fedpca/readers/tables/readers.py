@@ -42,12 +42,12 @@ def no_such_column(source: str, names: list[str]) -> InputError:
 
 def _apply_choices(contents: Contents, options: TableOptions) -> Contents:
     """Apply --id and --exclude to what is a matrix already, such as an array."""
-    chosen = chosen_roles(options)
-    roles = [chosen.get(feature_key(name)) for name in contents.features] if chosen else []
-    gone = {j: role for j, role in enumerate(roles) if role and role is not Role.FEATURE}
+    roles = chosen_roles([*contents.features, *dict(contents.others)], options)
+    places = sorted(j for j in roles if j < len(contents.features))
+    gone = {j: roles[j] for j in places if roles[j] is not Role.FEATURE}
     if not gone:
         return contents
-    kept = np.delete(np.arange(len(roles)), list(gone))
+    kept = np.delete(np.arange(len(contents.features)), list(gone))
     labels, memory = contents.labels, options.memory_bytes
     for j in (j for j, role in gone.items() if role is Role.CHOSEN):
         import polars as pl

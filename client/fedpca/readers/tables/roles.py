@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import Enum
 
 from fedpca.readers.tables.options import TableOptions
-from fedpca_common.feature_names import feature_key
+from fedpca_common.feature_names import named_like
 
 _SUBJECT = "(patient|pat|subject|subj|sample|participant|person|case|record|study|row|specimen)"
 _NUMBERED = "(nhs|hospital|chart|accession|encounter|admission|account|fall|patienten|dossier)"
@@ -16,6 +16,8 @@ _ID_WORDS = re.compile(
     rf"|{_NUMBERED} ?(id|number|nummer|num|no|nr)|(tele)?phone( number| no)?|birth ?date"
     r"|(\w+ )?date|date .*"
 )
+# What `plink --recode A` writes before the variants.
+_PLINK_RAW = ("FID", "IID", "PAT", "MAT", "SEX", "PHENOTYPE")
 
 
 class Role(Enum):
@@ -25,6 +27,7 @@ class Role(Enum):
     NAMED_ID = "label (named like an ID)"
     INDEX = "label (an index)"
     CODE = "label (digits with leading zeros)"
+    DATE = "label (dates as a spreadsheet counts them)"
     TEXT = "label (text)"
     CHOSEN = "label (--id)"
     EXCLUDED = "left out (--exclude)"
@@ -41,25 +44,27 @@ def is_id_name(name: str) -> bool:
     return bool(_ID_WORDS.fullmatch(" ".join(re.findall(r"[^\W_]+", spaced[:200]))))
 
 
-def chosen_roles(options: TableOptions) -> dict[str, Role]:
-    """What the options say, by feature key."""
+def chosen_roles(names: Sequence[str], options: TableOptions) -> dict[int, Role]:
+    """What the options say of these columns."""
     choices = (
         (options.numeric, Role.FEATURE),
         (options.id, Role.CHOSEN),
         (options.exclude, Role.EXCLUDED),
     )
-    return {feature_key(name): role for names, role in choices for name in names}
+    return {j: role for wanted, role in choices for js in named_like(wanted, names) for j in js}
 
 
 def roles_by_name(names: Sequence[str], options: TableOptions) -> list[Role | None]:
     """None where the cells must decide."""
-    chosen = chosen_roles(options)
+    chosen = chosen_roles(names, options)
+    if tuple(names[: len(_PLINK_RAW)]) == _PLINK_RAW:
+        chosen = dict.fromkeys(range(len(_PLINK_RAW)), Role.NAMED_ID) | chosen
 
-    def role(name: str) -> Role | None:
+    def role(j: int, name: str) -> Role | None:
         if not name.strip():
             return Role.INDEX
         # In a transposed file the columns are samples, which any name may suit.
-        by_name = is_id_name(name) and (not options.transpose or name == names[0])
-        return chosen.get(feature_key(name), Role.NAMED_ID if by_name else None)
+        by_name = is_id_name(name) and not (options.transpose and j)
+        return chosen.get(j, Role.NAMED_ID if by_name else None)
 
-    return list(map(role, names))
+    return [role(j, name) for j, name in enumerate(names)]

@@ -9,7 +9,8 @@ from itertools import compress
 import numpy as np
 import polars as pl
 
-from fedpca.readers.tables.cells import MISSING, NUMBER_LIKE
+from fedpca.readers.tables.cells import MISSING, NUMBER_LIKE, RULE, YES_NO
+from fedpca.readers.tables.notation import Notation
 from fedpca.readers.tables.roles import Role
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
@@ -17,6 +18,12 @@ from fedpca_common.errors import InputError
 _MISSING = sorted(MISSING)
 # What read.csv and readr call a column that had no name.
 _R_INDEX = re.compile(r"X(\.[0-9]+)?|\.\.\.1")
+_EVENT = re.compile(
+    "visit|admi|discharg|birth|death|onset|collect|enrol|diagnos|dat[eau]|fecha|day|_(dt|at|on)$",
+    re.IGNORECASE,
+)
+# A spreadsheet counts days from 1900. These are the years 1927 to 2050.
+_SERIAL_DAYS = (10_000, 55_000)
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Batch:
     """Some rows, which `rows` numbers as the file does.
 
     If any of the features' cells are words, `words` marks them and `text` holds the cells.
+    `limits` counts cells such as <0.5.
     """
 
     numbers: Array
@@ -31,6 +39,7 @@ class Batch:
     rows: Array
     words: Array | None = None
     text: pl.DataFrame | None = None
+    limits: int = 0
 
 
 class Sheet(ABC):
@@ -40,7 +49,9 @@ class Sheet(ABC):
     names: list[str]
     named: bool
     note: str
-    decimal = "."
+    notation = Notation()
+    #: What the reader decided, and a person should know.
+    remarks: Sequence[str] = ()
     #: The columns that hold text or dates, to judge by the first rows.
     text_columns: set[int]
     #: Those whose digits name the rows, and measure nothing.
@@ -60,22 +71,25 @@ class Sheet(ABC):
     def split(
         self, frame: pl.DataFrame, features: Sequence[int], labels: Sequence[int], above: int
     ) -> Batch:
-        """Convert a frame that has all the columns, and `above` rows before it. Empty rows go."""
+        """Convert a frame that has all the columns, and `above` rows before it.
+
+        Empty rows go, and so do lines of dashes.
+        """
         columns, n = frame.get_columns(), frame.height
         chosen = [columns[j] for j in features]
         typed = [j for j, column in enumerate(chosen) if column.dtype != pl.String]
         written = [j for j, column in enumerate(chosen) if column.dtype == pl.String]
-        words = None
+        words, limits = None, 0
         if written:
             # One long column is much faster than thousands of short ones.
-            parsed, found = _parse(pl.concat([chosen[j] for j in written]), self.decimal)
-            numbers = parsed.reshape(len(written), n).T
+            parsed = self.notation.parse(pl.concat([chosen[j] for j in written]), len(written))
+            numbers, limits = parsed.numbers.T, parsed.limits
             if typed:
                 known, numbers = numbers, np.empty((n, len(chosen)), order="F")
                 numbers[:, written], numbers[:, typed] = known, _floats([chosen[j] for j in typed])
-            if found.any():
+            if parsed.words.any():
                 words = np.zeros((n, len(chosen)), bool)
-                words[:, written] = found.reshape(len(written), n).T
+                words[:, written] = parsed.words.T
         else:
             numbers = _floats(chosen) if chosen else np.empty((n, 0))
 
@@ -84,11 +98,13 @@ class Sheet(ABC):
         cells = None if words is None else pl.DataFrame(chosen)
         empty = _empty_rows(frame, numbers)
         if not empty.size:
-            return Batch(numbers, text, rows, words, cells)
+            return Batch(numbers, text, rows, words, cells, limits)
         kept = np.delete(np.arange(n), empty)
         if words is not None and cells is not None:
-            words, cells = words[kept], cells[kept]
-        return Batch(numbers[kept], text[kept] if labels else text, rows[kept], words, cells)
+            words, cells = (words[kept], cells[kept]) if words[kept].any() else (None, None)
+        return Batch(
+            numbers[kept], text[kept] if labels else text, rows[kept], words, cells, limits
+        )
 
     def _as_text(self, column: pl.Series, index: int) -> pl.Series:
         try:
@@ -106,14 +122,9 @@ class Sheet(ABC):
             ) from error
 
     def stray_word(self, row: int, name: str, cell: str) -> InputError:
-        advice = "Correct the cell or leave it empty. If the column is a label, name it with --id."
-        if any(mark in cell for mark in ".," if mark != self.decimal) and not cell[:1].isalpha():
-            advice = (
-                f"The decimal mark is taken to be {self.decimal!r}. Set another with --decimal, "
-                "or save the numbers without thousands separators."
-            )
         return InputError(
-            f"{self.source}, row {row}, column {name!r}: {cell[:60]!r} is not a number.", advice
+            f"{self.source}, row {row}, column {name!r}: {cell[:60]!r} is not a number.",
+            self.notation.advice(cell),
         )
 
 
@@ -125,29 +136,12 @@ def _floats(columns: list[pl.Series]) -> Array:
     return frame.to_numpy()
 
 
-def _parse(cells: pl.Series, decimal: str) -> tuple[Array, Array]:
-    """The cells as floats, and which of them are words."""
-    dotted = cells
-    if decimal == ",":
-        # A dot may group thousands, so it must not pass for a decimal mark.
-        dotted = cells.str.replace(".", "!", literal=True).str.replace(",", ".", literal=True)
-    parsed = dotted.cast(pl.Float64, strict=False)
-    numbers, words = parsed.to_numpy(writable=True), np.zeros(len(cells), bool)
-    odd = (parsed.is_null() & cells.is_not_null()).arg_true()
-    if len(odd):
-        tidy = dotted[odd].str.strip_chars().str.replace("−", "-", literal=True)
-        again = tidy.cast(pl.Float64, strict=False)
-        numbers[odd] = again.to_numpy()
-        words[odd] = again.is_null() & ~cells[odd].str.strip_chars().is_in(_MISSING)
-    return numbers, words
-
-
 def _empty_rows(frame: pl.DataFrame, numbers: Array) -> Array:
     rows = np.flatnonzero(np.isnan(numbers[:, :1]).all(axis=1))
     rows = rows[np.isnan(numbers[rows]).all(axis=1)]
     if rows.size:
         blank = pl.all_horizontal(
-            pl.col(pl.String).str.strip_chars().fill_null("") == "",
+            pl.col(pl.String).fill_null("").str.contains(RULE),
             pl.exclude(pl.String).is_null(),
         )
         rows = rows[frame[rows].select(blank).to_series().to_numpy()]
@@ -161,9 +155,28 @@ def word_cells(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
     return ~numbers & ~stripped.is_in(_MISSING).fill_null(True), numbers
 
 
+def answers(cells: pl.Series) -> pl.Series:
+    """Which cells say yes or no. T and F do so only together: they may be a tumour and a sex."""
+    lower = cells.str.strip_chars().str.to_lowercase()
+    spellings = [word for word, value in YES_NO.items() if value >= 0]
+    if not ((lower == "t").any() and (lower == "f").any()):
+        spellings = [word for word in spellings if word not in ("t", "f")]
+    return lower.is_in(spellings).fill_null(False)
+
+
 def is_text(cells: pl.Series) -> bool:
-    """Words must outnumber numbers, in cells and in kinds, or else they are strays."""
+    """Words must outnumber numbers, in cells and in kinds, or else they are strays.
+
+    Beside yes and no, other words are strays while they are rare.
+    """
     words, numbers = word_cells(cells)
+    answered = answers(cells)
+    if answered.any():
+        unknown = [word for word, value in YES_NO.items() if np.isnan(value)]
+        known = answered | cells.str.strip_chars().str.to_lowercase().is_in(unknown)
+        others = (words & ~known) | (numbers & ~cells.str.contains(r"^\s*[01](\.0)?\s*$"))
+        if 20 * others.sum() <= answered.sum():
+            return False
     if not numbers.any():
         return bool(words.any())
     few_numbers = cells.filter(numbers).n_unique() < cells.filter(words).n_unique()
@@ -178,6 +191,10 @@ def text_columns(sample: pl.DataFrame) -> set[int]:
         for j, kind in enumerate(sample.dtypes)
         if not (kind.is_numeric() or kind in (pl.String, pl.Boolean, pl.Null))
     }
+    for j in [j for j in found if sample.dtypes[j] in (pl.Categorical, pl.Enum)]:
+        levels = sample.to_series(j).cast(pl.String)
+        if answers(levels).any() and not is_text(levels):
+            found.remove(j)
     if written and sample.height:
         cells = pl.concat(written.values())
         odd = cells.cast(pl.Float64, strict=False).is_null() & cells.is_not_null()
@@ -189,7 +206,7 @@ def text_columns(sample: pl.DataFrame) -> set[int]:
 
 
 def code_columns(names: Sequence[str], sample: pl.DataFrame) -> dict[int, Role]:
-    """IDs with leading zeros, and row numbers that went through R, to judge by these rows."""
+    """IDs with leading zeros, serial dates and R's row numbers, to judge by these rows."""
     found = dict[int, Role]()
     written = {j: column for j, column in enumerate(sample) if column.dtype == pl.String}
     if written and sample.height:
@@ -202,6 +219,11 @@ def code_columns(names: Sequence[str], sample: pl.DataFrame) -> dict[int, Role]:
             digits = "{3,}" if cells.is_unique().all() else "{4,}"
             if cells.str.contains(f"^[0-9]{digits}$").all():
                 found[j] = Role.CODE
+    for j, name in enumerate(names[: sample.width]):
+        if _EVENT.search(name) and sample.dtypes[j] == pl.String:
+            days = sample.to_series(j).cast(pl.Float64, strict=False).drop_nulls()
+            if len(days) >= 10 and days.is_between(*_SERIAL_DAYS).all() and (days % 1 == 0).all():
+                found[j] = Role.DATE
     for j, name in enumerate(names[:3]):
         if _R_INDEX.fullmatch(name) and sample.height >= 10:
             column = sample.to_series(j)

@@ -91,6 +91,22 @@ def in_memory(cells: Any, options: TableOptions) -> Matrix:
     return block_matrix(as_block(cells.T if options.transpose else cells))
 
 
+def read_compressed(
+    source: str, group: Any, shape: tuple[int, int], by_row: bool, options: TableOptions
+) -> Matrix:
+    """A CSR or CSC array in an HDF5 group."""
+    check_shape(source, shape, options.transpose)
+    values, positions, starts = group["data"], group["indices"], group["indptr"][:]
+    if len(values) * ENTRY_BYTES <= options.memory_bytes:
+        kind = sparse.csr_array if by_row else sparse.csc_array
+        return in_memory(kind((values[:], positions[:], starts), shape=shape), options)
+    spans = list(slices(0, len(values), piece_length(options)))
+    pieces = compressed_entries(
+        starts, (positions[span] for span in spans), (values[span] for span in spans), by_row
+    )
+    return regroup(pieces, shape, len(values), options)
+
+
 def _member(archive: zipfile.ZipFile, name: str, length: int) -> Iterator[Array]:
     with archive.open(f"{name}.npy") as stream:
         np.lib.format.read_magic(stream)

@@ -11,7 +11,7 @@ from fedpca.readers.opening import SharedOptions
 from fedpca.readers.tables.contents import Contents
 from fedpca_common.arrays import Array, pack_json
 from fedpca_common.errors import InputError, some_of
-from fedpca_common.feature_names import feature_key
+from fedpca_common.feature_names import feature_key, named_like
 
 
 class Table(Dataset):
@@ -66,8 +66,12 @@ class Table(Dataset):
                     "Give it the same columns as the study had.",
                 )
             return np.arange(len(features))
-        own = {feature_key(name): index for index, name in enumerate(self.features)}
-        columns = np.array([own.get(feature_key(name), -1) for name in features], np.int64)
+        places = named_like(features, self.features)
+        columns = np.array([found[0] if len(found) == 1 else -1 for found in places], np.int64)
+        # One column cannot stand for both Dl and dl.
+        for j in np.flatnonzero(np.bincount(columns + 1)[columns + 1] > 1):
+            if self.features[columns[j]] != features[j]:
+                columns[j] = -1
         if lacking := list(compress(features, columns < 0)):
             roles = {
                 feature_key(name): role for name, role in self.contents.others if role.is_label

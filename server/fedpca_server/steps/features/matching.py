@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from fedpca_common.errors import InputError, some_of
-from fedpca_common.feature_names import feature_key
+from fedpca_common.feature_names import feature_keys
 from fedpca_common.protocol.plan import Plan
 
 # More columns than this are not all empty by chance.
@@ -54,7 +54,7 @@ def agree_on_features(plan: Plan, catalog_of: Callable[[str], Catalog]) -> Featu
         if not catalog.named:
             unnamed.append(site)
             continue
-        own = {feature_key(name): name for name in catalog.features}
+        own = dict(zip(feature_keys(catalog.features), catalog.features, strict=True))
         if not first:
             first, names, shared = site, own, set(own)
         shared &= own.keys()

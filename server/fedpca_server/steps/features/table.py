@@ -6,7 +6,7 @@ import numpy as np
 
 from fedpca_common.arrays import Arrays, pack_json, unpack_names
 from fedpca_common.errors import InputError, ProtocolError
-from fedpca_common.feature_names import feature_key
+from fedpca_common.feature_names import feature_keys
 from fedpca_common.limits import MAX_FEATURES
 from fedpca_common.steps.features import AGREED, filled
 from fedpca_server.steps.features.matching import (
@@ -26,7 +26,7 @@ def check_list(answer: Arrays) -> None:
     features = _catalog(answer).features
     if not 1 <= len(features) <= MAX_FEATURES:
         raise InputError(f"A table needs 1 to {MAX_FEATURES:,} features; it has {len(features):,}.")
-    if len(set(map(feature_key, features))) < len(features):
+    if len(set(feature_keys(features))) < len(features):
         raise ProtocolError("Two features have the same name.")
 
 

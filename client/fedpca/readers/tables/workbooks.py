@@ -1,0 +1,159 @@
+"""Excel and OpenDocument files: which sheet holds the table, and its cells."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from xml.etree import ElementTree
+
+import fastexcel
+import polars as pl
+
+from fedpca.readers.tables.frames import FrameSheet, reading
+from fedpca.readers.tables.header import HEAD_ROWS, find_header
+from fedpca.readers.tables.notation import Notation
+from fedpca.readers.tables.options import TableOptions
+from fedpca.readers.tables.sheets import Batch, answers, word_cells
+from fedpca_common.errors import InputError, some_of
+
+# A sheet is loaded as one rectangle. It may have this many empty cells, or 20 for each filled one.
+_MOST_EMPTY_CELLS = 4_000_000
+# A sheet with fewer rows is a cover, and one with fewer numbers may be a summary.
+_FEW_ROWS, _FEW_NUMBERS = 5, 1_000
+
+_DIMENSION = re.compile(rb'dimension ref="[A-Z0-9]+:([A-Z]+)([0-9]+)"')
+_FILLED_CELL = re.compile(rb'[<:]c (?:[^>]*? )?r="([A-Z]+)([0-9]+)"[^>/]*>(?!</)')
+
+
+def open_workbook(path: Path, options: TableOptions) -> "Worksheet":
+    """The sheet that `--sheet` names, or else the first visible one with a table of numbers."""
+    with reading(str(path), "a workbook", fastexcel.FastExcelError):
+        book = fastexcel.read_excel(path)
+        names = book.sheet_names
+        choose = f"With --sheet, choose among {some_of(names, 20)}."
+        if options.sheet and options.sheet not in names:
+            raise InputError(f"{path} has no sheet {options.sheet!r}.", choose)
+        sheets, tables = list[Worksheet](), list[Worksheet]()
+        for name in [options.sheet] if options.sheet else names:
+            cells = None
+            try:
+                _check_extent(path, name)
+                cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+                if options.sheet or (cells.width and cells.visible == "visible"):
+                    sheets.append(Worksheet(path, book, name, pl.DataFrame(cells), options))
+            except InputError as error:
+                # A later sheet must not stand in for a table that only needs mending.
+                is_cover = cells is not None and cells.height < 2 * _FEW_ROWS
+                if options.sheet or not names[1:]:
+                    raise
+                if not (tables or is_cover):
+                    raise InputError(error.cause, f"{error.next_step} {choose}") from None
+            tables = [sheet for sheet in sheets if sheet.numbers]
+            if tables and tables[0].numbers >= _FEW_NUMBERS:
+                break
+    if not sheets:
+        raise InputError(f"{path} has no visible sheet with a table.", choose)
+    if not tables:
+        return max(sheets, key=lambda sheet: sheet.size)
+    fullest = max(tables, key=lambda sheet: sheet.numbers)
+    if fullest.numbers > 5 * tables[0].numbers:
+        raise InputError(
+            f"{path} has a small table in sheet {tables[0].title!r}, and a larger one in "
+            f"{fullest.title!r}.",
+            choose,
+        )
+    return tables[0]
+
+
+class Worksheet(FrameSheet):
+    """`numbers` counts those in its columns of numbers, and is 0 for a sheet that is no table."""
+
+    def __init__(
+        self,
+        path: Path,
+        book: fastexcel.ExcelReader,
+        title: str,
+        text: pl.DataFrame,
+        options: TableOptions,
+    ) -> None:
+        def load(kind: "fastexcel.DType") -> pl.DataFrame:
+            cells = book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind)
+            return pl.DataFrame(cells)[header.start :]
+
+        source = f"{path}, sheet {title!r}" if book.sheet_names[1:] else str(path)
+        head = [[(cell or "").strip() for cell in row] for row in text.head(HEAD_ROWS).rows()]
+        header = find_header(source, head, options)
+        self.title, self._text, self._load = title, text[header.start :], load
+        note = f"sheet {title!r} of a workbook, {header.note}"
+        super().__init__(source, self._text.lazy(), options, header.names, note)
+        self.named, self._above, self.size = header.named, header.start, text.height * text.width
+        self.remarks = header.remarks
+        numeric = [j for j in range(text.width) if j not in self.text_columns][:500]
+        first = self._text.head(HEAD_ROWS)
+        counts = [
+            int(word_cells(first.to_series(j))[1].sum()) or int(answers(first.to_series(j)).sum())
+            for j in numeric
+        ]
+        rows = self._text.height / max(1, first.height)
+        self.numbers = int(rows * sum(count for count in counts if count >= _FEW_ROWS))
+
+        # Which cells are stored as numbers matters only where typed ones follow another notation.
+        self._stored: pl.DataFrame | None = None
+        commas = (self._text.to_series(j).str.contains("[0-9],[0-9]").any() for j in numeric)
+        if options.decimal or any(commas):
+            self._stored = load("boolean").select(pl.all().is_not_null())
+            typed = [first.to_series(j).filter(~self._stored[: first.height, j]) for j in numeric]
+            columns = [cells.drop_nulls().str.strip_chars().to_list() for cells in typed]
+            self.notation = Notation.of(source, columns, ".", options.decimal)
+
+    def batches(self, features: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
+        # As text, numbers are rounded to nine places.
+        columns, exact = self._text.get_columns(), self._load("float")
+        for j in features:
+            spelled = exact.to_series(j).cast(pl.String)
+            if self._stored is None:
+                stored = columns[j].cast(pl.Float64, strict=False).is_not_null()
+            else:
+                stored = self._stored.to_series(j)
+                spelled = spelled.str.replace(".", self.notation.decimal, literal=True)
+            stored &= spelled.is_not_null() & ~columns[j].str.contains(":").fill_null(False)
+            columns[j] = spelled.zip_with(stored, columns[j])
+        yield self.split(pl.DataFrame(columns), features, labels, self._above)
+
+
+def _check_extent(path: Path, title: str) -> None:
+    """Refuse a stray cell far from the table, before the space between them is allocated."""
+    damaged = zipfile.BadZipFile, zlib.error, KeyError, StopIteration, ElementTree.ParseError
+    # Other formats have no such XML, and the workbook's library reports damage.
+    with suppress(*damaged), zipfile.ZipFile(path) as archive:
+        sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        sheet = next(sheet for sheet in sheets if sheet.get("name") == title)
+        link = next(value for key, value in sheet.items() if key.endswith("}id"))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        target = next(item.attrib["Target"] for item in links if item.get("Id") == link)
+        with archive.open(target[1:] if target.startswith("/") else f"xl/{target}") as xml:
+            block = xml.read(2**12)
+            stated = _DIMENSION.search(block)
+            if stated and _column_number(stated[1]) * int(stated[2]) <= _MOST_EMPTY_CELLS:
+                return
+            filled, height, columns = 0, 0, {b"A"}
+            while block:
+                more = xml.read(2**22)
+                end = max(0, block.rfind(b"<c ")) if more else len(block)
+                if cells := _FILLED_CELL.findall(block, 0, end):
+                    filled, height = filled + len(cells), max(height, int(cells[-1][1]))
+                    columns.update(column for column, _ in cells)
+                block = block[end:][-(2**16) :] + more
+        last = max(columns, key=_column_number)
+        if height * _column_number(last) > max(_MOST_EMPTY_CELLS, 20 * filled):
+            raise InputError(
+                f"{path}, sheet {title!r}, has cells as far as row {height} and column "
+                f"{last.decode()}, but only {filled:,} in all.",
+                "Delete the rows and columns beyond the table. A stray cell may hold just a space.",
+            )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
