@@ -1,7 +1,7 @@
 """Results as users get them, which can be saved."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -11,8 +11,10 @@ import numpy as np
 from fedpca.model.communities import GraphFit
 from fedpca.model.result import Fit, SiteFit
 from fedpca.output.options import SaveOptions
+from fedpca.output.report import account, notebook
 from fedpca.output.results import save_communities, save_study
 from fedpca_common.arrays import Array
+from fedpca_common.errors import InputError
 from fedpca_common.options import split_options
 from fedpca_common.protocol.plan import Plan
 
@@ -25,8 +27,27 @@ class Result(SiteFit):
 
     def save(self, out: str | os.PathLike[str], **options: Any) -> None:
         """Write the result folder, whole or not at all. `options` are those of `SaveOptions`."""
-        sites = {self.summary["site"].get("name", "this site"): self}
-        save_study(Path(out), self, sites, *split_options(options, SaveOptions))
+        save_study(Path(out), self, self._alone, *split_options(options, SaveOptions))
+
+    def to_anndata(self, data: Any = None, *, copy: bool = True) -> Any:
+        """AnnData with `obsm["X_pca"]`, `varm["PCs"]` and `uns["pca"]`, as scanpy's PCA leaves it.
+
+        `data` is the AnnData that this site gave to the study, or some of its rows. It is changed
+        only if `copy` is false. Without it, `obs` holds the labels and there is no X.
+        """
+        from fedpca.output.single_cell import annotated
+
+        return annotated(self, data, copy=copy)
+
+    @property
+    def _alone(self) -> dict[str, Self]:
+        return {self.summary["site"].get("name", "this site"): self}
+
+    def __repr__(self) -> str:
+        return notebook.as_text("Result", self.summary, f", with {len(self.scores):,} rows here")
+
+    def _repr_html_(self) -> str:
+        return _with_score_plot(self, self._alone)
 
 
 @dataclass(frozen=True)
@@ -76,6 +97,33 @@ class Simulation(Fit):
         (saving,) = split_options(options, SaveOptions)
         save_study(Path(out), self, self.sites, saving, self.preface)
 
+    def to_anndata(self, data: Sequence[Any] | Mapping[str, Any] | None = None) -> Any:
+        """One new AnnData of all the sites' rows, with `obs["site"]`. See `Result.to_anndata`.
+
+        `data` is the list or dict of AnnData that `simulate` was given.
+        """
+        from fedpca.output.single_cell import joined
+
+        if isinstance(data, Mapping):
+            data = [data[name] for name in self.sites if name in data]
+        parts = [None] * len(self.sites) if data is None else data
+        if not isinstance(parts, list | tuple) or len(parts) != len(self.sites):
+            raise InputError(f"The data must hold one AnnData for each of {len(self.sites)} sites.")
+        return joined(self, self.sites, parts)
+
+    def __repr__(self) -> str:
+        return notebook.as_text("Simulation", self.summary)
+
+    def _repr_html_(self) -> str:
+        return _with_score_plot(self, self.sites)
+
+
+def _with_score_plot(fit: Fit, sites: Mapping[str, SiteFit]) -> str:
+    from fedpca.output.report.scores import score_plot
+
+    drawing = score_plot(sites, fit.summary["explained_variance_ratio"], None).drawing()
+    return notebook.as_html(account.verdict(fit.summary), drawing, fit.summary)
+
 
 class Communities(GraphFit):
     __doc__ = GraphFit.__doc__
@@ -83,3 +131,8 @@ class Communities(GraphFit):
     def save(self, out: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the result folder, whole or not at all."""
         save_communities(Path(out), self, overwrite=overwrite)
+
+    def _repr_html_(self) -> str:
+        from fedpca.output.report.communities import main_figure
+
+        return notebook.as_html(*main_figure(self), self.summary)

@@ -46,6 +46,10 @@ class Model(Components):
         scores: Array = import_module(f"fedpca.model.{self.kind}").project(self, dataset)
         return scores
 
+    def __repr__(self) -> str:
+        features, k = self.components.shape
+        return f"<Model of {self.kind} data: {features:,} features, K = {k}>"
+
     def write(self, file: BinaryIO) -> None:
         arrays: dict[str, Any] = {
             "format": np.array(FORMAT),

@@ -52,6 +52,11 @@ def write_report(folder: Path, result: GraphFit) -> None:
     page.write(folder)
 
 
+def main_figure(result: GraphFit) -> tuple[str, str]:
+    """A sentence and a drawing, for Jupyter."""
+    return _verdict(result), _adjacency(result)
+
+
 def _verdict(result: GraphFit) -> str:
     graph = f"{counted(len(result.nodes), 'node')} and {counted(len(result.edges), 'edge')}"
     if not result.summary["structure"]:
