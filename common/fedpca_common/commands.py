@@ -1,19 +1,22 @@
 """What both command-line programs share: the one place where errors become exit statuses."""
 
+import io
 import json
-import os
+import re
 import shlex
 import signal
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any, TextIO, cast
 
 import typer
 
 from fedpca_common.errors import FedPCAError, InputError
 
 _INTERRUPTED = 130
+
+_CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {ord("\n"), ord("\t")}, "?")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for a script to read.")]
 
@@ -31,10 +34,39 @@ Version = Annotated[
 ]
 
 
+def plain(text: str) -> str:
+    """Keep the name of a file or a column from steering the terminal."""
+    return text.translate(_CONTROLS)
+
+
+class PlainStream:
+    """A text stream that passes on no control codes."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        return self.stream.write(plain(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+def guard_output() -> None:
+    """From now on, whatever is printed is plain, and can be encoded."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows would write a pipe or a file in a code page.
+            encoding = "utf-8" if sys.platform == "win32" else None
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+        if stream and not isinstance(stream, PlainStream):
+            setattr(sys, name, PlainStream(cast(TextIO, stream)))
+
+
 def run(app: Callable[[], object]) -> None:
     """Run a program. An expected failure prints its cause and the next step."""
-    # gRPC's core would print its own account of failures that are explained here.
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    guard_output()
     # A service manager's stop cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -63,9 +95,19 @@ def _fail(error: FedPCAError) -> None:
     raise SystemExit(error.status)
 
 
+def quoted(word: str, platform: str = sys.platform) -> str:
+    """For a POSIX shell or, on Windows, for both cmd and PowerShell."""
+    if platform != "win32":
+        return shlex.quote(word)
+    if re.fullmatch(r"[\w+=:./\\-]+", word):
+        return word
+    # Backslashes escape only before a quote.
+    return '"' + re.sub(r'(\\*)("|$)', r"\1\1\2\2", word) + '"'
+
+
 def print_next(who: str, *command: object) -> None:
     """Print the command to run next, quoted so that it can be pasted."""
-    print(f"Next, {who}:\n  {shlex.join(map(str, command))}", flush=True)
+    print(f"Next, {who}:\n  {' '.join(quoted(str(word)) for word in command)}", flush=True)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -1,6 +1,7 @@
 """Runs a real coordinator inside this process. Only this file imports the server package."""
 
 import asyncio
+import os
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -25,6 +26,10 @@ def _event_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="fedpca-coordinator", daemon=True).start()
     return loop
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_event_loop.cache_clear)
 
 
 class EmbeddedCoordinator:

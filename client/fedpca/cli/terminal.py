@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from fedpca.output.report import account
 from fedpca.output.report.account import Summary
 from fedpca.site.progress import Progress
-from fedpca_common.commands import print_json
+from fedpca_common.commands import guard_output, plain, print_json
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -30,14 +30,16 @@ class _StatusLine:
 
         self._spinner = Spinner("dots" if sys.stderr.encoding.startswith("utf") else "line")
         self.show("")
+        stdout, stderr = (getattr(stream, "stream", stream) for stream in (sys.stdout, sys.stderr))
         self.live = Live(
-            console=Console(stderr=True, soft_wrap=True),
+            console=Console(file=stderr, soft_wrap=True),
             get_renderable=self._render,
             refresh_per_second=8,
             transient=True,
-            redirect_stdout=sys.stdout.isatty() and sys.stdout is sys.__stdout__,
+            redirect_stdout=stdout.isatty() and stdout is sys.__stdout__,
         )
         self.live.start()
+        guard_output()
 
     def show(self, text: str) -> None:
         self._text, self._since = text, time.monotonic()
@@ -47,7 +49,7 @@ class _StatusLine:
 
         seconds = int(time.monotonic() - self._since)
         clock = f" ({timedelta(seconds=seconds)})" if seconds > 1 else ""
-        self._spinner.update(text=Text(self._text + clock))
+        self._spinner.update(text=Text(plain(self._text) + clock))
         return self._spinner
 
 

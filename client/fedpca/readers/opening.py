@@ -3,7 +3,6 @@
 import gzip
 import io
 import locale
-import os
 import re
 import sys
 import zlib
@@ -14,10 +13,9 @@ from pathlib import Path
 from typing import IO, Annotated, Self, cast
 
 from fedpca_common.errors import InputError
+from fedpca_common.machine import memory_limit
 from fedpca_common.options import Help
 
-# Where the system does not say, as on Windows.
-_USUAL_MEMORY = 8 * 2**30
 _SIZE = re.compile(r"(\d+\.?\d*) *([KMGT])i?B?", re.IGNORECASE)
 # Files of numbers hold too few letters to tell code pages apart, so only one is a candidate.
 _CODE_PAGE = locale.getencoding() if sys.platform == "win32" else "cp1252"
@@ -110,9 +108,7 @@ class SharedOptions:
     @property
     def memory_bytes(self) -> int:
         if self.memory is None:
-            if not hasattr(os, "sysconf"):
-                return _USUAL_MEMORY // 2
-            return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+            return memory_limit() // 2
         match = _SIZE.fullmatch(self.memory.strip())
         if not match or not float(match[1]):
             raise InputError(f"--memory is {self.memory!r}.", "Give a size such as 500M or 2G.")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from fedpca.readers.forks import refuse_if_forked
 from fedpca.readers.genotypes.formats import genotype_files
 from fedpca.readers.genotypes.options import GenotypeOptions
 from fedpca.readers.tables.options import TableOptions
@@ -21,6 +22,7 @@ def open_dataset(data: object, options: ReadOptions) -> "Dataset":
     """`data` is a path, an object in memory, or a dataset that is already open."""
     from fedpca.readers.dataset import Dataset
 
+    refuse_if_forked(data)
     if isinstance(data, Dataset):
         return data
     if paths := genotype_files(data):

@@ -1,11 +1,13 @@
 """Walks the way to the coordinator one step at a time, and stops at the first that fails.
 
-gRPC reports most faults of a connection alike, so the steps below it use a plain socket.
+gRPC reports most faults of a connection alike, so the steps below it use a plain socket. Both
+ask the system for a name's address, unless GRPC_DNS_RESOLVER chooses otherwise.
 """
 
 import base64
 import http.client
 import ipaddress
+import os
 import socket
 import ssl
 from collections.abc import Generator, Iterator
@@ -188,6 +190,8 @@ def _check_in(credentials: Credentials) -> Iterator[Finding]:
             skew = connection.check_in()
     except UnreachableError as error:
         remedy = "The way there is open, so ask the operator to check its clock and its log."
+        if os.environ.get("GRPC_DNS_RESOLVER") != "native":
+            remedy = f"Unset GRPC_DNS_RESOLVER, by which gRPC finds names another way. {remedy}"
         raise _Fault("admission", UnreachableError(error.cause, remedy)) from None
     except FedPCAError as error:
         raise _Fault("admission", error) from None

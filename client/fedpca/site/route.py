@@ -1,7 +1,8 @@
-"""The way to the coordinator: straight there, or through the environment's HTTP proxy."""
+"""The way to the coordinator: straight there, or through an HTTP proxy."""
 
 import ipaddress
 import os
+import sys
 from urllib.parse import SplitResult, urlsplit
 
 from fedpca_common.errors import InputError
@@ -28,11 +29,23 @@ def _is_exempt(host: str, port: int) -> bool:
     return False
 
 
+def _system_proxy(host: str) -> str:
+    """The manual proxy of Windows' settings. A setup script (PAC) is not run."""
+    if sys.platform == "win32":
+        from urllib import request
+
+        if not request.proxy_bypass_registry(host):  # type: ignore[attr-defined]
+            proxies = request.getproxies_registry()  # type: ignore[attr-defined]
+            return str(proxies.get("https") or proxies.get("http", ""))
+    return ""
+
+
 def proxy_for(address: str) -> SplitResult | None:
     """The proxy's URL may hold a password, so show only `hostname` and `port`."""
     host, port = split_address(address)
-    value = _variable("https_proxy") or _variable("http_proxy")
-    if not value or _is_exempt(host.lower(), port):
+    if _is_exempt(host.lower(), port):
+        return None
+    if not (value := _variable("https_proxy") or _variable("http_proxy") or _system_proxy(host)):
         return None
     try:
         proxy = urlsplit(value if "://" in value else f"http://{value}")
@@ -42,6 +55,6 @@ def proxy_for(address: str) -> SplitResult | None:
     except ValueError:
         pass
     raise InputError(
-        "The proxy in https_proxy or http_proxy is not of the form http://HOST:PORT.",
+        "The proxy in https_proxy, http_proxy or the system's settings is not of the form http://HOST:PORT.",
         f"Correct it, or add {host} to no_proxy.",
     )

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fedpca.readers.forks import refuse_if_forked
 from fedpca.readers.graphs import described, objects
 from fedpca.readers.graphs.listing import Listing, named_ends
 from fedpca.readers.graphs.options import GraphOptions
@@ -24,6 +25,7 @@ _UNREAD = (".adjlist", ".dot", ".gexf", ".gv", ".json", ".parquet", ".xls", ".xl
 
 def read_graph(graph: Any, options: GraphOptions) -> Listing:
     """Objects are known by their methods, so that no graph library is imported just to ask."""
+    refuse_if_forked(graph)
     if isinstance(graph, str | os.PathLike):
         return _read_file(Path(graph), options)
     if hasattr(graph, "tocoo"):

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fedpca.matrices.transformed import with_columns
+from fedpca.readers.forks import refuse_if_forked
 from fedpca.readers.tables.contents import Contents
 from fedpca.readers.tables.files import open_path
 from fedpca.readers.tables.objects import open_object
@@ -18,6 +19,7 @@ from fedpca_common.feature_names import feature_key
 
 
 def open_table(data: object, options: TableOptions) -> Table:
+    refuse_if_forked(data)
     if isinstance(data, str | os.PathLike):
         source, contents = str(data), open_path(Path(data), options)
     else:
