@@ -27,3 +27,9 @@ def cluster(tmp_path):
     """A real coordinator in this process, with the sites a, b and c enrolled."""
     with Cluster.running(tmp_path) as running:
         yield running
+
+
+@pytest.fixture(autouse=True)
+def fixed_seed(monkeypatch):
+    """The secret rotation decides where the solver starts. Tests take that of a simulation."""
+    monkeypatch.setattr("fedpca.steps.keyring.derive", lambda *_: bytes(32))

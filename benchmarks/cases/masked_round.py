@@ -39,7 +39,8 @@ def install(rows: int, columns: int, count: int) -> None:
         block, seconds = np.random.default_rng(0).uniform(-0.3, 0.3, (rows, columns)), []
         for _ in range(count):
             start = time.perf_counter()
-            reply = yield from study.ask(PRODUCT, {"block": block}, d=rows, b=columns, word="u8")
+            question = {"block": block, "bits": np.array(64), "overlaps": np.zeros((0, 0))}
+            reply = yield from study.ask(PRODUCT, question, d=rows, b=columns, word="u8")
             total = fixedpoint.decode(reply.total["product"])
             seconds.append(time.perf_counter() - start)
         assert np.allclose(total[::7], SITES * block[::7], rtol=0, atol=1e-15)
@@ -51,11 +52,14 @@ def install(rows: int, columns: int, count: int) -> None:
 def _echo(home) -> None:
     from fedpca.site import exchange
     from fedpca.steps.products import solve
-    from fedpca.steps.study import answer
+    from fedpca.steps.study import answer, words
 
     def echo(_):
         while True:
-            yield from answer(PRODUCT, lambda asked: {"product": fixedpoint.encode(asked["block"])})
+            yield from answer(
+                PRODUCT,
+                lambda asked: {"product": fixedpoint.encode(asked["block"]), "stop": words(0)},
+            )
 
     solve.run = echo
     # The question is far larger than the site's token data would allow.

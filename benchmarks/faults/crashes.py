@@ -40,6 +40,7 @@ from fedpca.readers.sources import ReadOptions, open_dataset
 from fedpca.site import connection, retry
 from fedpca.site.connection import Connection
 from fedpca.site.journal import Journal
+from fedpca.steps import keyring
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
 from fedpca_common.protocol.plan import Plan
@@ -58,7 +59,7 @@ SECONDS_PER_STUDY = 120
 
 # Between them they have every kind of round. The number is that of the features.
 STUDIES = {
-    "auto": (300, {"method": "auto"}),
+    "auto": (40, {"method": "auto"}),
     "exact": (300, {"method": "exact"}),
     "narrow": (40, {"method": "exact"}),
     "masked": (300, {"method": "one-shot", "encrypt": True}),
@@ -243,7 +244,9 @@ class Rig:
             self.log("acknowledged", study, site, number)
 
         Connection.next_step, Connection.answer = watched_step, watched_answer
-        result = Site(self.folder / site).join(study, part, consent=True, wait=60)
+        result = Site(self.folder / site).join(
+            study, part, consent=True, wait=60, max_columns=10**6
+        )
         np.save(self.folder / f"{study}-{site}.npy", result.components)
 
     def data(self, kind: str) -> tuple[list[Any], Array]:
@@ -254,7 +257,7 @@ class Rig:
         return make_parts(dim), np.vstack(make_parts(dim))
 
     def undisturbed(self, kind: str) -> None:
-        result = fedpca.simulate(self.data(kind)[0], k=2, **STUDIES[kind][1])
+        result = fedpca.simulate(self.data(kind)[0], k=2, max_columns=10**6, **STUDIES[kind][1])
         used = [int(name.removeprefix("v")) for name in result.model.features]
         np.save(self.folder / f"{kind}-used.npy", used)
         np.save(self.folder / f"{kind}.npy", result.components)
@@ -330,6 +333,8 @@ def main() -> None:
     arguments = parser.parse_args()
     # Small parcels must meet both ways of being stored, and pauses need not be polite.
     drafts.INLINE_BYTES, retry._LONGEST_PAUSE_SECONDS = 4096, 0.1
+    # The seed of a simulation, so that both start the solver at the same place.
+    keyring.derive = lambda *_: bytes(32)
     connection._LONGEST_REDIAL_MS = 100
     open_dataset(make_parts(40)[0], ReadOptions())
     with (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import ClassVar
+from typing import Any, ClassVar
 
 
 class FedPCAError(Exception):
@@ -39,6 +39,12 @@ class StudyFailedError(FedPCAError):
     """The study ended without a result."""
 
     status = 4
+
+
+class DeadlineError(StudyFailedError):
+    """A site did not answer in time. `result` is the estimate so far, where there is one."""
+
+    result: Any = None
 
 
 class UnreachableError(FedPCAError):

@@ -82,6 +82,7 @@ async def _keep_up(engine: Engine, keep_days: float) -> None:
     for turn in count():
         try:
             engine.drop_ended()
+            await asyncio.to_thread(engine.store.scrub)
             if turn % _UPKEEPS_PER_EXPIRY == 0:
                 before = time.time() - keep_days * 86_400
                 for name in await asyncio.to_thread(engine.store.expire, before):

@@ -56,6 +56,6 @@ def test_simulate_excludes_a_column_that_only_one_site_has_but_not_a_typo():
 
 def test_an_empty_column_does_not_pull_a_within_site_models_centre_to_zero():
     frames = [FRAMES[0].assign(d=np.nan), *FRAMES[1:]]
-    model = fedpca.simulate(frames, k=2, center="site").model
+    model = fedpca.simulate(frames, k=2, center="site", min_sites=2).model
     np.testing.assert_allclose(model.center, pd.concat(frames).mean())
     np.testing.assert_allclose(model.weight, 1)

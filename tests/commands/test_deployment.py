@@ -58,4 +58,6 @@ def test_digits_over_five_site_processes(tmp_path, monkeypatch):
     pooled, _ = svd_pca(digits, 4)
     assert 0.01 < sin_theta(found, pooled) < 0.05
     assert np.abs(np.sum(found * pooled, axis=0)).min() > 0.99
-    assert json.loads((tmp_path / "c-out/summary.json").read_text())["n_rows"] == len(digits)
+    rows = pd.concat(pd.read_csv(f"{site}-out/rows.csv") for site in sites)
+    fitted = json.loads((tmp_path / "c-out/summary.json").read_text())["n_rows"]
+    assert (len(rows), rows["fitted"].sum()) == (len(digits), fitted)

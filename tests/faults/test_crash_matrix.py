@@ -9,7 +9,8 @@ from support.oracles import ROOT
 
 READABLE = ["features", "basis"]
 MASKED = [
-    "rows",
+    "seed",
+    "frequency",
     "counts",
     "totals",
     "vote",

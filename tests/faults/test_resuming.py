@@ -24,7 +24,7 @@ from support.interrupting import Interrupted, Notes, StopAt, eventually
 from support.oracles import sin_theta, spiked, svd_pca
 
 # Wide enough for the totals and products to be stored as files.
-PARTS = spiked(np.random.default_rng(0), [30] * 3, 2100, (90.0, 60.0))
+PARTS = spiked(np.random.default_rng(0), [30] * 3, 33_000, (90.0, 60.0))
 POOLED = svd_pca(np.vstack(PARTS), 2)[0]
 
 
@@ -41,11 +41,15 @@ def assert_finishes(cluster):
 
 
 def remains(site):
-    """The study keys, parcels and files that a site still holds."""
+    """The study keys, parcels and files that a site still holds, apart from its ledger."""
     with Journal(site.home.journal) as journal:
         database = journal._database
         rows = database.query("SELECT 1 FROM studies WHERE secret NOT NULL")
-        return len(rows + database.query("SELECT 1 FROM parcels") + [*database.folder.iterdir()])
+        return len(
+            rows
+            + database.query("SELECT 1 FROM parcels WHERE owner NOT LIKE 'memory %'")
+            + [*database.folder.iterdir()]
+        )
 
 
 def switch_to(cluster, backup):
@@ -123,8 +127,9 @@ def test_a_withdrawal_outlasts_an_outage(cluster, interrupted):
             raise Interrupted
 
     cluster.create(k=2, method="one-shot")
+    # No row has most of the variance, but each of these two has a direction of its own.
     outlying = PARTS[0].copy()
-    outlying[0] *= 1e3
+    outlying[:2] = np.random.default_rng(1).standard_normal((2, 33_000)) * 1e3
     cluster.join_all([outlying, *PARTS[1:]], progress=StopAt(2))
     notes = Outage("must withdraw", recover)
     with pytest.raises(Interrupted if interrupted else RefusedError):
@@ -268,26 +273,26 @@ def fill_disk(monkeypatch, folder):
     return full
 
 
-@pytest.mark.parametrize("at_round", [3, 4], ids=["an upload", "a question"])
+@pytest.mark.parametrize("at_round", [4, 5], ids=["an upload", "a question"])
 def test_a_full_disk_at_the_coordinator_is_waited_out(cluster, monkeypatch, caplog, at_round):
     monkeypatch.setattr(engine, "_DISK_RETRY_SECONDS", 0.05)
     begin(cluster, at_round)
     full = fill_disk(monkeypatch, cluster.state.database.folder)
-    if at_round == 4:
+    if at_round == 5:
         cluster.stop()
-        cluster.state.database.query("DELETE FROM rounds WHERE round = 4")
-        cluster.state.database.query("DELETE FROM parcels WHERE name = '4/question'")
+        cluster.state.database.query("DELETE FROM rounds WHERE round = 5")
+        cluster.state.database.query("DELETE FROM parcels WHERE name = '5/question'")
         cluster.start()
     with ThreadPoolExecutor() as pool:
         running = pool.submit(assert_finishes, cluster)
-        eventually(lambda: ("call failed on", "study waits for")[at_round - 3] in caplog.text)
+        eventually(lambda: ("call failed on", "study waits for")[at_round - 4] in caplog.text)
         assert cluster.sites["a"].status("study").state == "open"
         full.clear()
     running.result()
 
 
 def test_a_full_disk_at_a_site_stops_it_before_it_sends(cluster, monkeypatch):
-    begin(cluster, 3)
+    begin(cluster, 4)
     full = fill_disk(monkeypatch, cluster.folder / "a" / "journal.parcels")
     with pytest.raises(InputError, match=r"No space left.*join again"):
         cluster.sites["a"].join("study", PARTS[0], consent=True)

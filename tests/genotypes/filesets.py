@@ -44,6 +44,10 @@ class Genotypes:
         other = self.edited(which, ALT, self.bim[which, REF])
         return replace(other.edited(which, REF, self.bim[which, ALT]), calls=calls)
 
+    def alphabetical(self):
+        """As a study counts them: ALT is the later letter."""
+        return self.swapped(self.bim[:, ALT] < self.bim[:, REF])
+
     def flipped(self, which):
         alleles = np.vectorize(lambda allele: allele.translate(COMPLEMENT))(self.bim[which, ALT:])
         return self.edited(which, slice(ALT, None), alleles)

@@ -12,7 +12,7 @@ FORMS = ["pgen", "vcf.gz", "bcf", "vcf", "pgen-zst"]
 
 def split(name):
     pooled, groups = public(name)
-    pooled = pooled.people(np.argsort(groups, kind="stable"))
+    pooled = pooled.people(np.argsort(groups, kind="stable")).alphabetical()
     return pooled, [pooled.people(np.sort(groups) == group) for group in np.unique(groups)]
 
 
@@ -30,12 +30,20 @@ def numbers(path, row, column):
     return words(path)[row:, column:].astype(float)
 
 
+def fitted_of(results):
+    return np.concatenate([result.rows["fitted"] for result in results])
+
+
 def assert_like_plink(folder, pooled, results):
     summary, features = results[0].summary, results[0].model.features
-    values, vectors = plink_pca(folder, pooled, features)
+    fitted, k = fitted_of(results), summary["k"]
+    values, vectors = (
+        found[..., :k] for found in plink_pca(folder, pooled.people(fitted), features)
+    )
+    assert k >= (4 if len(fitted) < 200 else 10)
     ours = np.array(summary["explained_variance"]) * (len(vectors) - 1) / len(features)
     np.testing.assert_allclose(ours, values, rtol=1e-3)
-    scores = np.vstack([result.scores for result in results])
+    scores = np.vstack([result.scores for result in results])[fitted]
     assert np.abs(correlations(scores, vectors)).min() > 0.999
 
 
@@ -54,11 +62,13 @@ def test_hapmap3_over_the_network_gives_the_files_that_plink_gives(tmp_path):
     beds, out = write_sites(tmp_path, parts), tmp_path / "out"
     run = fedpca.simulate(beds)
     run.save(out, report=False)
-    values, vectors = plink_pca(tmp_path, pooled, run.model.features, "allele-wts")
+    fitted = fitted_of(run.sites.values())
+    assert run.summary["product_columns"] <= 90
+    values, vectors = plink_pca(tmp_path, pooled.people(fitted), run.model.features, "allele-wts")
 
     np.testing.assert_allclose(numbers(out / "pca.eigenval", 0, 0)[:, 0], values, rtol=1e-3)
     folders = [out / "sites" / bed.stem for bed in beds]
-    ours = np.vstack([numbers(folder / "pca.eigenvec", 1, 2) for folder in folders])
+    ours = np.vstack([numbers(folder / "pca.eigenvec", 1, 2) for folder in folders])[fitted]
     r = correlations(ours, vectors)
     assert np.abs(r).min() > 0.999
     np.testing.assert_allclose(ours * np.sign(r), vectors, atol=2e-3)
@@ -75,7 +85,8 @@ def test_hapmap3_over_the_network_gives_the_files_that_plink_gives(tmp_path):
 
     scale = -np.sqrt(len(run.model.features))
     scored = plink_scores(tmp_path, beds[4], out / "pca")
-    np.testing.assert_allclose(scored / scale, run.scores[4], atol=1e-3)
+    own = run.sites[beds[4].stem].rows["fitted"]
+    np.testing.assert_allclose(scored[own] / scale, run.scores[4][own], atol=1e-3)
 
 
 def test_hgdp_europe(tmp_path):
@@ -112,8 +123,9 @@ def test_plink_scores_a_site_of_other_ids_and_strands_from_its_own_weights(tmp_p
     parts[2] = parts[2].swapped(slice(0, 700)).flipped(slice(400, 1000))
     parts[2] = parts[2].edited(slice(None), ID, names)
     beds = write_sites(tmp_path, parts)
-    result = MemoryStudy(beds, method="exact").run()[2]
+    result = MemoryStudy(beds, method="exact", max_leverage=1).run()[2]
     result.save(tmp_path / "out", report=False)
     scored = plink_scores(tmp_path, beds[2], tmp_path / "out" / "own")
     scale = -np.sqrt(len(result.model.features))
-    np.testing.assert_allclose(scored / scale, result.scores, atol=1e-3)
+    own = result.rows["fitted"]
+    np.testing.assert_allclose(scored[own] / scale, result.scores[own], atol=1e-3)

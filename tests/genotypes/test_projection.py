@@ -50,7 +50,13 @@ def test_shrinkage_is_corrected_in_hapmap3(tmp_path):
     pooled, groups = public("hapmap3")
     held_out = np.arange(len(groups)) % 4 == 0
     members = pooled.people(~held_out)
-    model = study(write_sites(tmp_path, members.thirds()), k=7, method="exact").model
+    model = study(
+        write_sites(tmp_path, members.thirds()),
+        k=7,
+        method="exact",
+        keep_relatives=True,
+        max_leverage=1,
+    ).model
     old = model.transform(members.write(tmp_path / "old"), uncorrected=True)
     bed, both = (
         pooled.people(held_out).write(tmp_path / "new"),

@@ -6,7 +6,7 @@ import pytest
 from fedpca.matrices import dense
 from fedpca.matrices.dense import DenseMatrix
 from fedpca.matrices.standardized import Standardized
-from fedpca_common.linalg.eigensolver import Lanczos, orthonormalize
+from fedpca_common.linalg.eigensolver import Davidson, orthonormalize
 from support.oracles import allowed_angle, sin_theta, spiked, svd_pca
 
 
@@ -67,7 +67,7 @@ def test_noise_converges_through_restarts():
 
 def test_a_long_operator_converges_through_restarts_on_every_thread():
     diagonal = np.concatenate([np.linspace(1.2, 1.02, 10), np.linspace(1, 0, 40_000)])
-    solver = Lanczos(len(diagonal), 10, 1e-6)
+    solver = Davidson(len(diagonal), 10, 1e-6)
     while not solver.converged:
         solver.absorb(solver.block, diagonal[:, None] * solver.block)
     pairs = solver.result()
@@ -129,7 +129,7 @@ def test_the_data_is_neither_copied_nor_changed(offset):
 
 def test_a_guess_that_is_the_wrong_invariant_subspace_is_not_trusted():
     diagonal = np.r_[11.0, 10.0, 9.0, np.full(1997, 0.01)]
-    solver = Lanczos(2000, 2, 1e-4, guess=np.eye(2000, 3)[:, 1:])
+    solver = Davidson(2000, 2, 1e-4, guess=np.eye(2000, 3)[:, 1:])
     while not solver.converged:
         solver.absorb(solver.block, diagonal[:, None] * solver.block)
     np.testing.assert_allclose(solver.result().values, [11, 10])

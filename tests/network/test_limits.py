@@ -136,7 +136,7 @@ def test_a_site_takes_in_no_question_beyond_the_plan_and_its_own_features(tmp_pa
     with Cluster.running(tmp_path, "ab", one_round(2**18)) as cluster:
         cluster.create(k=2)
         with pytest.raises(ProtocolError, match="announced 2,097,152 bytes"):
-            cluster.sites["a"].join("study", np.eye(20), consent=True)
+            cluster.sites["a"].join("study", np.eye(20), consent=True, min_sites=2)
         assert "outside the plan" in cluster.sites["b"].status("study").detail
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from fedpca import StudyFailedError
+from fedpca import RefusedError, StudyFailedError
 from fedpca_common.arrays import WIDE
 from fedpca_common.crypto import fixedpoint
 from fedpca_common.transport.parcel import Parcel
@@ -42,7 +42,7 @@ def test_one_upload_looks_uniform_and_so_does_a_sum_that_lacks_one(options):
 def test_no_mask_serves_two_rounds():
     federation = MemoryStudy(PARTS, k=3, method="exact")
     federation.run()
-    first, second = (answers["s000"]["product"] for _, answers in federation.log[-2:])
+    first, second = (answers["s000"]["product"][:, :2] for _, answers in federation.log[4:6])
     assert looks_uniform(first - second)
 
 
@@ -53,8 +53,8 @@ def test_different_questions_sum_to_noise():
         arrays = question.parcel.arrays()
         return replace(question, parcel=Parcel.pack({**arrays, "block": -arrays["block"]}))
 
-    federation = MemoryStudy(PARTS, k=3, method="exact", max_rounds=1)
-    with pytest.raises(StudyFailedError):
+    federation = MemoryStudy(PARTS, k=3, method="exact")
+    with pytest.raises(RefusedError):
         federation.run(tamper)
     assert looks_uniform(sum_answers(federation.log[-1][1].values())["product"])
 

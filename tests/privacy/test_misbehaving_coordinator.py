@@ -56,20 +56,21 @@ def swap_key(keys):
 
 
 def extra_rounds(asked):
-    return each([asked, *[replace(asked, question={"block": asked.question["block"]})] * 3])
+    bare = {name: array for name, array in asked.question.items() if "/" not in name}
+    return each([asked, *[replace(asked, question=bare)] * 3])
 
 
 FAULTS = {
-    "wider round": ("product", lambda r: each(with_arrays(r, block=np.eye(300, 17))), 3, "17 col"),
-    "extra round": ("product", extra_rounds, 6, "does not allow"),
-    "whole matrix": ("product", lambda r: each([replace(r, kind="scatter")]), 3, "'scatter'"),
-    "readable basis": ("product", lambda r: each([replace(r, kind="basis")]), 3, "'basis'"),
-    "names again": ("counts", lambda r: each([replace(r, kind="features")]), 1, "'features'"),
-    "lower limit": ("counts", lambda r: each(with_arrays(r, enough=np.array(1))), 1, "rare"),
-    "swapped key": ("counts", changing_keys(swap_key), 1, "not signed"),
-    "borrowed key": ("counts", changing_keys(lambda k: k.update(b=k["c"])), 1, "not signed"),
-    "smaller roster": ("counts", changing_keys(lambda k: k.pop("c")), 1, "another roster"),
-    "no keys": ("counts", lambda r: each([replace(r, question={})]), 1, "does not allow"),
+    "wider round": ("product", lambda r: each(with_arrays(r, block=np.eye(320, 17))), 4, "17 col"),
+    "extra round": ("product", extra_rounds, 7, "does not allow"),
+    "whole matrix": ("product", lambda r: each([replace(r, kind="scatter")]), 4, "'scatter'"),
+    "readable basis": ("product", lambda r: each([replace(r, kind="basis")]), 4, "'basis'"),
+    "names again": ("counts", lambda r: each([replace(r, kind="features")]), 2, "'features'"),
+    "lower limit": ("counts", lambda r: each(with_arrays(r, enough=np.array(1))), 2, "rare"),
+    "swapped key": ("seed", changing_keys(swap_key), 1, "not signed"),
+    "borrowed key": ("seed", changing_keys(lambda k: k.update(b=k["c"])), 1, "not signed"),
+    "smaller roster": ("seed", changing_keys(lambda k: k.pop("c")), 1, "another roster"),
+    "no keys": ("seed", lambda r: each([replace(r, question={})]), 1, "does not allow"),
 }
 
 

@@ -26,8 +26,9 @@ def few_rows():
 
 
 def an_outlier():
-    parts = parts_of(60, 60, 60)
-    parts[1][7] += 500
+    """Too few rows for leverage over all features, and too small a share of the whole."""
+    parts = spiked(np.random.default_rng(0), [40, 40, 40], 30)
+    parts[1][7] += 8
     return parts
 
 
@@ -42,7 +43,7 @@ def test_one_shot_refuses_a_basis_that_shows_a_row(case, cause, encrypt):
 def test_the_default_goes_on_without_bases(case):
     federation = MemoryStudy(case(), k=4)
     result = federation.run()[0]
-    assert federation.kinds == ["features", "counts", "totals", "vote", "scatter"]
+    assert federation.kinds == ["features", "seed", "counts", "totals", "vote", "scatter"]
     assert result.summary["agreement"] is None
     assert sin_theta(result.components, svd_pca(np.vstack(case()), 4)[0]) < 1e-8
 
@@ -52,14 +53,14 @@ def test_a_rare_feature_is_in_no_total_and_no_product(method):
     parts = parts_of(60, 60, 60)
     for part in parts:
         part[:, 5:7] = 0
-        part[:2, 6] = 40
+        part[:3, 6] = 40
     parts[0][:4, 5] = 1000
     federation = MemoryStudy(parts, k=2, method=method)
     result = federation.run()[0]
     assert result.summary["dropped"]["rare"] == ["5"]
     assert not result.components[5].any()
     assert result.components[6].all()
-    for asked, _ in federation.log[2:]:
+    for asked, _ in federation.log[3:]:
         assert all(20 not in spec.shape for spec in asked.layout.values())
 
 

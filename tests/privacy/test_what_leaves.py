@@ -74,7 +74,7 @@ def test_one_shot_sends_names_a_basis_and_a_row_count_and_nothing_else(cluster, 
     hello, answer = (parcel.arrays() for parcel in tap.parcels())
     assert unpack_json(hello.pop("features")) == list("uvwxyz")
     assert unpack_json(hello.pop("kind")) == "table"
-    assert hello == {"named": 1, "subset": 0, "min_nonzero": 5}
+    assert hello == {"named": 1, "subset": 0, "min_nonzero": 5, "min_sites": 3}
     assert answer.keys() == {"basis", "rows"}
     assert answer["rows"] == 90
     np.testing.assert_allclose(answer["basis"].T @ answer["basis"], np.eye(2), atol=1e-12)
@@ -95,7 +95,9 @@ def test_nothing_is_sent_without_consent(cluster, tap, tmp_path):
     cluster.sites["a"].create("pair", ["a", "b"], k=2)
     shown = []
     with pytest.raises(RefusedError, match="not accepted"):
-        cluster.sites["b"].join("pair", write_tables(tmp_path)[1], consent=shown.append)
+        cluster.sites["b"].join(
+            "pair", write_tables(tmp_path)[1], consent=shown.append, min_sites=2
+        )
     assert "'u', 'v', 'w'" in shown[0]
     assert "With only two sites" in shown[0]
     assert not tap.uploads

@@ -55,10 +55,10 @@ def test_a_site_reads_what_left_it_and_what_was_dropped(cluster, tmp_path):
     said = words(tmp_path / "out")
     assert "2 principal components of 210 rows and 300 features at 3 sites, equal to" in said
     assert "this site's own rows" in said
-    assert "1 feature left out (the same in all rows)" in said
+    assert "1 feature left out (the same in all rows, or in all but a few)" in said
     assert "3 missing cells filled" in said
     products = sum(entry.kind == "product" for entry in cluster.sites["b"].audit())
-    assert f"vectors</td><td>only the sum over all sites</td><td>{products}</td>" in said
+    assert f"direction</td><td>only the sum over all sites</td><td>{products}</td>" in said
     assert len(plot_data(tmp_path / "out")["ids"]) == 70
     figures = {path.stem for path in (tmp_path / "out/figures").iterdir()}
     assert figures == {

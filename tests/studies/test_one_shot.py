@@ -39,7 +39,7 @@ def test_a_sketch_that_is_too_large_is_taken_in_narrow_blocks(monkeypatch):
 def test_components_are_ordered_signed_and_rated():
     digits = np.random.default_rng(0).permutation(load_digits().data)
     parts = np.array_split(digits, 5)
-    result = study(parts, k=4, method="one-shot")
+    result = study(parts, k=4, method="one-shot", max_leverage=1)
     found = result.components
     assert np.abs(np.sum(found * svd_pca(digits, 4)[0], axis=0)).min() > 0.99
     assert (found[np.abs(found).argmax(axis=0), range(4)] > 0).all()

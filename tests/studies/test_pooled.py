@@ -76,7 +76,10 @@ CASES = [
 @given(seed=st.integers(0, 2**32))
 def test_the_default_is_the_pooled_answer(case, dim, seed):
     parts = case(np.random.default_rng(seed), dim)
-    result = study(parts, k=K)
+    # Twelve rows that carry two components would show in them, so the default would refuse.
+    result = study(
+        parts, k=K, **{"max_leverage": 1} if case is tiny_site_with_huge_variance else {}
+    )
     rank = 2 if case is low_rank else K
     axes, variances = svd_pca(np.vstack(parts), rank)
     assert result.components.shape == (dim, rank)
@@ -116,8 +119,9 @@ def test_standardizing_rescues_columns_from_1e_minus_12_to_1e15(dim):
 def assert_like_scikit_learn(parts, k, standardize=False):
     federation = MemoryStudy(parts, k=k, method="exact", standardize=standardize)
     results = federation.run()
-    pooled = np.vstack([dataset.matrix.array for dataset in federation.datasets.values()])
-    kept = np.count_nonzero(np.nan_to_num(pooled), axis=0) >= 5
+    fitted = [part[result.rows["fitted"]] for part, result in zip(parts, results, strict=True)]
+    pooled, frames = np.vstack(fitted), list(map(pd.DataFrame, fitted))
+    kept = sum((f.notna() & (f != f.mode().iloc[0])).sum() for f in frames).to_numpy() >= 5
     rows = SimpleImputer().fit_transform(pooled[:, kept])
     if standardize:
         rows /= rows.std(axis=0, ddof=1)
@@ -128,10 +132,10 @@ def assert_like_scikit_learn(parts, k, standardize=False):
     np.testing.assert_allclose(
         summary["explained_variance_ratio"], oracle.explained_variance_ratio_
     )
-    scores = np.vstack([result.scores for result in results])
+    scores = np.vstack([result.scores[result.rows["fitted"]] for result in results])
     np.testing.assert_allclose(scores, oracle.transform(rows), atol=1e-7)
     assert summary["imputed_cells"] == np.isnan(pooled[:, kept]).sum()
-    assert federation.kinds == ["features", "counts", "totals", "scatter"]
+    assert federation.kinds == ["features", "seed", "counts", "totals", "scatter"]
     return summary
 
 

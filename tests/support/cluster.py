@@ -88,6 +88,8 @@ class Cluster:
         return self.sites[name]
 
     def create(self, study="study", **options):
+        # If one site fails, the others should not wait for days.
+        options.setdefault("deadline", 120 / 86_400)
         return next(iter(self.sites.values())).create(study, self.sites, **options).plan
 
     def join_all(self, parts, study="study", **options):

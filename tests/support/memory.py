@@ -1,5 +1,6 @@
 """Both ends of a study wired together in memory, with no network and no disk."""
 
+from dataclasses import replace
 from functools import cache
 
 from fedpca import Result
@@ -35,12 +36,13 @@ class MemoryStudy:
         study, reading, self.limits = split_options(options, StudyOptions, ReadOptions, SiteLimits)
         self.datasets = {f"s{i:03}": open_dataset(part, reading) for i, part in enumerate(parts)}
         self.plan = Plan.draft("study", self.datasets, study)
+        self.limits = replace(self.limits, min_sites=min(self.limits.min_sites, len(parts)))
         self.studies = {s: Study(self.plan, d, self.limits) for s, d in self.datasets.items()}
         self.sites = {
             site: Conversation(
                 own,
-                Keyring(self.plan, credentials(site), new_secret(), lambda _: None),
-                Consent.of(self.plan, own.dataset),
+                Keyring(self.plan, credentials(site), new_secret(), {}),
+                Consent.of(self.plan, own.everyone),
             )
             for site, own in self.studies.items()
         }
@@ -67,6 +69,11 @@ class MemoryStudy:
             self.log.append((asked, answers))
             total = sum_answers(answers.values()) if asked.masked else {}
             reply = Reply(question.parcel.arrays(), total, answers.__getitem__)
+
+    @property
+    def columns(self):
+        """How many vectors the sites were asked to multiply."""
+        return sum(r.question["block"].shape[1] for r, _ in self.log if "block" in r.question)
 
     @property
     def kinds(self):

@@ -21,7 +21,7 @@ def test_check_shows_roles_missing_cells_and_limits(tmp_path):
         r"It has 4 features: 'age'",
         r"masked: only if another site lacks some of its features",
         r"met +10 rows or more",
-        r"NOT MET +each feature non-zero in 5 rows or more: 'rare', 'lab'",
-        r"NOT MET +no row's leverage above 0.8 \(the highest is 0.9",
+        r"NOT MET +in each feature, 5 rows or more differ from the rest: 'rare', 'lab'",
+        r"NOT MET +no row stands alone.*set aside: 1 that stand alone",
     ):
         assert re.search(line, said), line

@@ -54,23 +54,20 @@ def _verdicts(dataset: Dataset, plan: Plan, limits: SiteLimits) -> list[str]:
     if plan.uses_bases:
         rule = f"{limits.min_rows_per_component * plan.k:g} rows or more for a basis"
         lines.append(verdict(limits.allows_basis(n, plan.k), rule, no_basis))
+    alone = Study[Any, Any](
+        plan, dataset, replace(limits, min_rows=1, min_rows_per_component=0, min_sites=2)
+    )
     try:
+        import_module(f"fedpca.steps.guards.{dataset.kind}").run(alone)
         listing = import_module(f"fedpca.steps.features.{dataset.kind}").listing(plan, dataset)
     except (InputError, RefusedError) as error:
         return [*lines, f"NOT MET  {error}"]
-
-    leverage_rule = f"no row's leverage above {limits.max_leverage:g}"
-    if not isinstance(dataset, Table):
-        return [*lines, f"later    {leverage_rule}, which is checked once the features are agreed"]
-    alone: table.TableStudy = Study(plan, dataset, limits)
-    table.conclude(alone, listing)
-    own_table.run(alone)
-    rare = list(compress(dataset.features, own_table.is_rare(alone)))
-    fate = "would be left out" + ("" if one_shot else " unless other sites make up the number")
-    rule = f"each feature non-zero in {limits.min_nonzero} rows or more"
-    lines.append(verdict(not rare, rule, f"{some_of(rare)} {fate}"))
-    if plan.uses_bases and limits.allows_basis(n, plan.k):
-        leverage = alone.rows.leverage(alone.rows.principal_axes(plan.k, tol=1e-2, max_products=20))
-        rule = f"{leverage_rule} (the highest is {leverage:.2f}, on this site's own scaling)"
-        lines.append(verdict(limits.allows_leverage(leverage), rule, no_basis))
+    rule = "no row stands alone, repeats another or has a close relative here"
+    lines.append(verdict(not alone.notes, rule, " ".join(alone.notes)))
+    if isinstance(dataset, Table):
+        table.conclude(alone, listing)
+        rare = list(compress(dataset.features, own_table.is_rare(alone)))
+        fate = "would be left out" + ("" if one_shot else " unless other sites make up the number")
+        rule = f"in each feature, {limits.min_nonzero} rows or more differ from the rest"
+        lines.append(verdict(not rare, rule, f"{some_of(rare)} {fate}"))
     return lines

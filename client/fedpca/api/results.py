@@ -65,14 +65,14 @@ class Simulation(Fit):
         return [result.scores for result in self.sites.values()]
 
     @classmethod
-    def of(cls, plan: Plan, sites: dict[str, Result]) -> Self:
+    def of(cls, plan: Plan, sites: dict[str, Result], notes: list[str]) -> Self:
         results = list(sites.values())
         model, each = results[0].model, [result.facts for result in results]
         facts = replace(
             each[0],
             site=None,
             bytes_sent=sum(own.bytes_sent or 0 for own in each),
-            notes=list(dict.fromkeys(note for own in each for note in own.notes)),
+            notes=list(dict.fromkeys([*(note for own in each for note in own.notes), *notes])),
         )
         if unshared := [name for own in each if own.site for name in own.site.not_shared or ()]:
             dropped = {**(facts.dropped or {}), "not_shared": list(dict.fromkeys(unshared))}

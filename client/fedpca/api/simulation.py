@@ -6,7 +6,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -52,6 +52,13 @@ def simulate(
     sources = _name_sites(data)
     roster = _roster_names(list(sources))
     plan = Plan.draft("simulation", roster, study)
+    notes = []
+    if len(roster) < limits.min_sites:
+        notes.append(
+            f"A real study of {len(roster)} sites would be refused, unless each passed --min-sites "
+            f"{len(roster)}: with two, each can subtract its own part from every sum."
+        )
+        limits = replace(limits, min_sites=len(roster))
     datasets = []
     for name, source in sources.items():
         progress.working(f"Reading {name}")
@@ -60,7 +67,7 @@ def simulate(
     if tables and (unknown := set.intersection(*(set(table.unmatched) for table in tables))):
         raise no_such_column("The data", sorted(unknown))
     results = _run(plan, dict(zip(roster, datasets, strict=True)), limits, progress)
-    return Simulation.of(plan, dict(zip(sources, results, strict=True)))
+    return Simulation.of(plan, dict(zip(sources, results, strict=True)), notes)
 
 
 def _name_sites(data: Sequence[object] | Mapping[str, object]) -> dict[str, object]:
@@ -111,7 +118,11 @@ def _run(
             watcher = Progress() if index else progress
             study = Study[Any, Any](plan, datasets[site], limits)
             stack.enter_context(journal)
-            exchanges.append(Exchange(study, credentials, connection, journal, watcher, turn=turn))
+            exchanges.append(
+                Exchange(
+                    study, credentials, connection, journal, watcher, turn=turn, seed=bytes(32)
+                )
+            )
         first = exchanges[0].connection
         first.create(plan)
         with ThreadPoolExecutor(len(datasets), "fedpca-site") as pool:

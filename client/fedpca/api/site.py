@@ -2,15 +2,18 @@
 
 import os
 import re
+import secrets
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import filelock
 
 from fedpca.api.results import Result
+from fedpca.readers.opening import listed
 from fedpca.readers.sources import ReadOptions, open_dataset
 from fedpca.site.connection import Connection, StudyKey
 from fedpca.site.enrollment import enroll, renew_if_due
@@ -23,11 +26,19 @@ from fedpca.steps.limits import SiteLimits
 from fedpca.steps.study import Study
 from fedpca_common.crypto import certificates
 from fedpca_common.crypto.credentials import Credentials
-from fedpca_common.errors import InputError, ProtocolError, RefusedError, StudyFailedError
+from fedpca_common.errors import (
+    DeadlineError,
+    FedPCAError,
+    InputError,
+    ProtocolError,
+    RefusedError,
+    StudyFailedError,
+)
 from fedpca_common.limits import MAX_DEADLINE_DAYS
 from fedpca_common.options import check_range, split_options
 from fedpca_common.protocol.plan import DEFAULT_DEADLINE_DAYS, Plan, StudyOptions, check_name
 from fedpca_common.protocol.status import Status
+from fedpca_common.steps.succession import succeeds, sums_sent
 from fedpca_proto.v1.study_pb2 import CANCEL_REASON_UNSPECIFIED
 
 # Enough for a restart. A longer silence at first contact is more likely a mistake than an outage.
@@ -97,6 +108,24 @@ class Site:
         (ended,) = self._ask(lambda line: [line.cancel(study, CANCEL_REASON_UNSPECIFIED)])
         return ended
 
+    def drop(self, study: str, site: str) -> Status:
+        """Let a study go on without a site that is gone, if no sum has been asked for yet.
+
+        Each of the others must then agree to the new roster.
+        """
+        plan = self.status(study).plan
+        if site not in plan.sites or site == self.name:
+            raise InputError(f"{site!r} is not another site of {study}.", "Run `fedpca status`.")
+        rest = tuple(name for name in plan.sites if name != site)
+        with self.connect() as connection, Journal(self.home.journal) as journal:
+            if plan.masked and "disclosed" in journal.recall(plan)[0]:
+                raise sums_sent()
+            status = connection.create(
+                replace(plan, uid=secrets.token_hex(16), sites=rest), plan.uid
+            )
+            journal.end(plan)
+        return status
+
     def _ask(self, call: Callable[[Connection], list[Status]]) -> list[Status]:
         """Deliver any withdrawal that is owed, and let go of the studies that have ended."""
         with self.connect() as connection:
@@ -140,6 +169,7 @@ class Site:
         confirm: Callable[[str], bool] | None = None,
         progress: Progress | None = None,
         wait: float | None = None,
+        accept_peer: Sequence[str] = (),
         **options: Any,
     ) -> Result:
         """Take part in a study, or go on with it, and return this site's result.
@@ -147,6 +177,10 @@ class Site:
         Nothing is sent unless `consent` is true, or returns true when it is given the plan in
         plain words. No basis or masked number is sent unless `confirm`, if there is one, returns
         true for the study's fingerprint. `options` are those of `ReadOptions` and `SiteLimits`.
+
+        After its first study, a site whose `consent` is simply true refuses a peer that it has not
+        met, unless `accept_peer` names it. Where the deadline leaves only an estimate, the
+        `StudyFailedError` holds that as its `result`.
 
         If the coordinator is down at the start, this tries for `wait` seconds: by default for
         ten, or until the deadline of a study that the site has begun. Later outages are always
@@ -167,16 +201,52 @@ class Site:
                 raise ProtocolError("The coordinator sent the plan of another study.")
             progress.working("Reading the data")
             dataset = open_dataset(data, reading)
-            with Connection(self.credentials) as connection:
-                own = Study[Any, Any](status.plan, dataset, limits)
-                exchange = Exchange(own, self.credentials, connection, journal, progress, confirm)
+            plan: Plan | None = status.plan
+            while plan:
+                own = Study[Any, Any](plan, dataset, limits)
+                own.ledger = journal.ledger(plan)
                 try:
-                    return Result(**vars(exchange.take_part(dataset.digest(), consent)))
+                    with Connection(self.credentials) as connection:
+                        exchange = Exchange(
+                            own, self.credentials, connection, journal, progress, confirm
+                        )
+                        exchange.accept_peer = listed(accept_peer)
+                        result = Result(**vars(exchange.take_part(dataset.digest(), consent)))
+                    plan = None
+                except StudyFailedError:
+                    if not (plan := self._successor(own.plan, journal, asks=callable(consent))):
+                        raise
                 except OSError as error:
                     raise InputError(
                         f"{error.filename or self.home.folder}: {error.strerror or error}.",
                         "Mend that, and join again. The study stays open, and nothing is lost.",
                     ) from error
+        if result.facts.unfinished:
+            late = DeadlineError(
+                f"{result.facts.unfinished} The result is only the estimate so far.",
+                "Going on without that site would show its part. Create the study again once it is "
+                "back.",
+            )
+            late.result = result
+            raise late
+        return result
+
+    def _successor(self, plan: Plan, journal: Journal, *, asks: bool) -> Plan | None:
+        """The same study without a site that is gone. Each site must agree to that anew."""
+        try:
+            later = self.status(plan.name).plan
+        except FedPCAError:
+            return None
+        if not succeeds(later, plan):
+            return None
+        journal.end(plan)
+        if not asks:
+            gone = ", ".join(sorted(set(plan.sites) - set(later.sites)))
+            raise StudyFailedError(
+                f"Another site proposes that {plan.name} go on without {gone}.",
+                "Join again to agree.",
+            )
+        return later
 
     def _only_joiner(self, study: str) -> AbstractContextManager[object]:
         lock = filelock.FileLock(self.home.lock(check_name(study, "study")), timeout=0, mode=0o600)

@@ -107,15 +107,20 @@ def project(
     Example: fedpca project result/model.npz new.csv --out new-scores.csv
     """
     from fedpca.model.model import load
-    from fedpca.output.files import check_scores_destination, write_scores
+    from fedpca.model.rows import describe_projected
+    from fedpca.output.files import check_scores_destination, rows_path, write_rows, write_scores
 
     check_scores_destination(out, data, overwrite=overwrite)
     saved = load(model)
     dataset = open_dataset(data, *split_options(options, ReadOptions))
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
-        scores = saved.project(dataset)
+        found = saved.projection(dataset)
     out.parent.mkdir(parents=True, exist_ok=True)
-    write_scores(out, scores, dataset.labels)
+    write_scores(out, found.scores, dataset.labels)
+    write_rows(rows_path(out), describe_projected(saved, found), dataset.ids)
     for doubt in doubts:
         print(doubt.message)
-    print(f"Wrote the scores of {counted(len(scores), 'row')} to {out}.")
+    print(
+        f"Wrote the scores of {counted(dataset.n_rows, 'row')} to {out}, "
+        f"and more to {rows_path(out).name}."
+    )

@@ -24,7 +24,7 @@ from fedpca.readers.sources import ReadOptions
 from fedpca.site.home import DEFAULT_HOME
 from fedpca.steps.limits import SiteLimits
 from fedpca_common.commands import AsJson, print_json, print_next, print_table
-from fedpca_common.errors import RefusedError, some_of
+from fedpca_common.errors import DeadlineError, RefusedError, some_of
 from fedpca_common.protocol.plan import DEFAULT_DEADLINE_DAYS, StudyOptions
 
 app = typer.Typer()
@@ -82,6 +82,10 @@ def join(
     data: Annotated[Path, typer.Argument(help="This site's data.")],
     out: OutFolder,
     yes: Yes = False,
+    accept_peer: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SITE", help="With --yes: accept this new peer. Repeat for more."),
+    ] = None,
     confirm: Annotated[
         bool,
         typer.Option(
@@ -110,18 +114,25 @@ def join(
     saving = take_options(options, SaveOptions)
     check_destination(out, overwrite=saving["overwrite"])
     # With --json, standard output holds the summary alone.
+    late = None
     with redirect_stdout(sys.stderr if as_json else sys.stdout):
-        result = fedpca.Site(home).join(
-            study,
-            data,
-            consent=lambda text: ask_consent(text, yes=yes),
-            confirm=ask_fingerprint if confirm else None,
-            progress=TerminalProgress(),
-            wait=wait,
-            **options,
-        )
+        try:
+            result = fedpca.Site(home).join(
+                study,
+                data,
+                consent=yes or (lambda text: ask_consent(text, yes=False)),
+                confirm=ask_fingerprint if confirm else None,
+                progress=TerminalProgress(),
+                wait=wait,
+                accept_peer=accept_peer or (),
+                **options,
+            )
+        except DeadlineError as error:
+            late, result = error, error.result
     result.save(out, **saving)
     print_summary(result.summary, out, as_json=as_json)
+    if late:
+        raise late
     if not as_json:
         print_next("to score new rows", "fedpca", "project", out, "DATA", "--out", "FILE")
 
@@ -161,6 +172,21 @@ def cancel(study: StudyName, home: HomeFolder = DEFAULT_HOME) -> None:
             f"`fedpca-coordinator delete {study}`.",
         )
     print(f"The study {study} has ended: {ended.detail}")
+
+
+@app.command()
+def drop(
+    study: StudyName,
+    site: Annotated[str, typer.Argument(help="The site that is gone.")],
+    home: HomeFolder = DEFAULT_HOME,
+) -> None:
+    """Go on without a site that has not joined. Three must remain, and each is asked again.
+
+    Example: fedpca drop ancestry porto
+    """
+    plan = fedpca.Site(home).drop(study, site).plan
+    print(f"The study {study} now has the sites {', '.join(plan.sites)}.")
+    print_next("at each site", "fedpca", "join", study, "DATA", "--out", study, *home_flag(home))
 
 
 @app.command()

@@ -83,6 +83,10 @@ class TerminalProgress(Progress):
         else:
             self.note(activity)
 
+    def agreed(self, plan: str) -> None:
+        if not self._local:
+            ask_consent(plan, yes=True)
+
     def waiting(self, status: "Status") -> None:
         if not self._local and status.state == "open":
             self.working(f"Waiting: {status.detail}")

@@ -38,6 +38,14 @@ def as_block(cells: Any) -> Block:
     return rows
 
 
+def take_rows(rows: Array, block: Block) -> Block:
+    return block if len(rows) == block.shape[0] else as_block(block[rows])
+
+
+def dense_cells(block: Block) -> Array:
+    return np.asarray(block if isinstance(block, np.ndarray) else block.toarray(), np.float64)
+
+
 def block_matrix(block: Block, blocks: int = 1) -> DenseMatrix | SparseMatrix:
     """`block` is one of `blocks` like it."""
     if isinstance(block, np.ndarray):

@@ -71,7 +71,12 @@ class CompiledMatrix(DenseMatrix):
         return np.vstack(map_ranges(share, self._cells.shape[onto], LANES))
 
     def _there_and_back(
-        self, block: Array, center: Array, axis: int, weight: Array | None
+        self,
+        block: Array,
+        center: Array,
+        axis: int,
+        weight: Array | None,
+        between: Array | None = None,
     ) -> Array:
         strips = to_strips(block, self._working_type(block.dtype))
         offsets = self._offsets(center, strips.dtype)
@@ -87,6 +92,8 @@ class CompiledMatrix(DenseMatrix):
                         (len(strips), panel.stop - panel.start, LANES), strips.dtype
                     )
                     self._multiply(offsets, axis, panel, strips, inner, axis)
+                    if between is not None:
+                        between[panel] = from_strips(inner, block.shape[1])
                     if weight is not None:
                         inner *= weight[panel, None] ** 2
                     self._multiply(offsets, axis, panel, inner, partial, 1 - axis)
@@ -104,6 +111,23 @@ class CompiledMatrix(DenseMatrix):
 
     def scatter_times(self, block: Array, center: Array) -> Array:
         return self._there_and_back(block, center, self._rows, None)
+
+    def scores_and_scatter(self, block: Array, center: Array) -> tuple[Array, Array]:
+        scores = np.empty((self.shape[0], block.shape[1]), block.dtype)
+        return scores, self._there_and_back(block, center, self._rows, None, scores)
+
+    def row_totals(self, center: Array, weight: Array) -> Array:
+        if self._rows:
+            return super().row_totals(center, weight)
+        totals, cells = np.empty((self.shape[0], 2)), self._cells
+        center, weight = (np.array(values, np.float64) for values in (center, weight))
+        map_ranges(
+            lambda top, end: dense_kernels.row_totals(
+                cells[top:end], center, weight, totals[top:end]
+            ),
+            len(totals),
+        )
+        return totals
 
     def gram_times(self, block: Array, center: Array, weight: Array) -> Array:
         return self._there_and_back(block, center, 1 - self._rows, weight)

@@ -179,6 +179,19 @@ class DenseMatrix(Matrix):
             product -= np.outer(block.sum(axis=0, dtype=np.float64), center)
         return product.T
 
+    def row_totals(self, center: Array, weight: Array) -> Array:
+        totals, squares = np.zeros((self.shape[0], 2)), weight * weight
+        gaps = np.flatnonzero((self.moments.count < self.shape[0]) & (weight != 0))
+
+        def fill(_: Array, rows: slice) -> None:
+            tile = self._tile(rows, slice(None), center, np.dtype(np.float64))
+            totals[rows, 0] = np.square(tile, out=tile) @ squares
+            if gaps.size:
+                totals[rows, 1] = np.isnan(self.array[rows, gaps]).sum(axis=1)
+
+        self._map_panels(0, lambda: np.empty(0), fill)
+        return totals
+
     def scatter_times(self, block: Array, center: Array) -> Array:
         dtype = self._working_type(block.dtype)
         if self._is_raw_safe(center, dtype):

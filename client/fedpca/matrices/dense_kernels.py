@@ -147,3 +147,15 @@ def row_sums(cells: Array, start: int, stop: int, shift: Array, out: Array) -> N
             total += value
             squares += value * value
         out[0, i], out[1, i], out[2, i] = count, total, squares
+
+
+@kernel
+def row_totals(cells: Array, center: Array, weight: Array, out: Array) -> None:
+    """Each row's weighted squares about the centre, and its NaNs that have a weight."""
+    for i in range(len(cells)):
+        source, squares, missing = cells[i], 0.0, 0.0
+        for j in range(len(source)):
+            value = (source[j] - center[j]) * weight[j]
+            squares += value * value if value == value else 0.0
+            missing += 1.0 if value != value and weight[j] != 0 else 0.0
+        out[i, 0], out[i, 1] = squares, missing

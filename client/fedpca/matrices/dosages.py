@@ -82,6 +82,16 @@ class Dosages(PackedGenotypes):
         map_ranges_with_blas(share, self.shape[1], self._height)
         return product
 
+    def row_totals(self, center: Array, weight: Array) -> Array:
+        def share(start: int, stop: int) -> Array:
+            totals = np.zeros((2, self.shape[0]))
+            for part, levels in self._levels(start, stop):
+                totals[0] += weight[part] ** 2 @ self._tile(part, center, np.float32) ** 2
+                totals[1] += np.count_nonzero(levels[weight[part] != 0] == kernels.NO_LEVEL, axis=0)
+            return totals
+
+        return reduce(np.add, map_ranges_with_blas(share, self.shape[1], self._height)).T
+
     def band(
         self, part: slice, window: int, center: Array, scale: Array, chromosome: Array
     ) -> Array:

@@ -46,7 +46,7 @@ class Matrix(ABC):
     """Rows X of shape (n, d), in which cells may be missing.
 
     Products are with Z = X − center, where a missing cell of Z is 0. A float64 block demands
-    float64 arithmetic, and a float32 block permits float32. The last four products have
+    float64 arithmetic, and a float32 block permits float32. The last five products have
     defaults, which a store overrides where it can do better.
     """
 
@@ -83,6 +83,15 @@ class Matrix(ABC):
     @abstractmethod
     def transposed_times(self, block: Array, center: Array) -> Array:
         """Zᵀ·block, of shape (d, width)."""
+
+    @abstractmethod
+    def row_totals(self, center: Array, weight: Array) -> Array:
+        """For each row, its squares in Z·diag(weight), and its missing cells where weight ≠ 0."""
+
+    def scores_and_scatter(self, block: Array, center: Array) -> tuple[Array, Array]:
+        """Z·block and ZᵀZ·block."""
+        scores = self.times(block, center)
+        return scores, self.transposed_times(scores, center)
 
     def scatter_times(self, block: Array, center: Array) -> Array:
         """ZᵀZ·block."""

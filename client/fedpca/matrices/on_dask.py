@@ -124,6 +124,12 @@ class DaskMatrix(Partitioned):
         blocks = [self._workers.task(change, block) for block in self._blocks]
         return DaskMatrix(self._workers, blocks, self.heights, width, dtype)
 
+    def _changed(
+        self, changes: dict[int, Callable[[Block], Block]], heights: list[int]
+    ) -> Partitioned:
+        blocks = [self._workers.task(change, self._blocks[i]) for i, change in changes.items()]
+        return DaskMatrix(self._workers, blocks, heights, self.shape[1], self.dtype)
+
     def count_nonzero(self, enough: int) -> Array:
         counts: Array = self._total(lambda part, _: part.count_nonzero(enough), np.add)
         return np.minimum(counts, enough)

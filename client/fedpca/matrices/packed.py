@@ -13,7 +13,7 @@ from fedpca.matrices.packed_kernels import BUNDLE, WORD
 from fedpca.matrices.standardized import Standardized
 from fedpca_common.arrays import Array
 from fedpca_common.simd.kernels import LANES, aligned_zeros, from_strips, to_strips
-from fedpca_common.threads import map_ranges, thread_count
+from fedpca_common.threads import map_ranges, slices, thread_count
 
 _PANEL_BYTES = 2**22
 # float32 sums move to float64 after this many variants.
@@ -150,6 +150,34 @@ class PackedGenotypes(Matrix):
 
         map_ranges(share, self.shape[1], BUNDLE)
         return from_strips(product, block.shape[1])
+
+    def row_totals(self, center: Array, weight: Array) -> Array:
+        center, weight = np.array(center, np.float64), np.array(weight, np.float64)
+
+        def share(start: int, stop: int) -> Array:
+            totals, table = np.zeros(self.shape[0], np.complex128), np.empty(256, np.complex128)
+            for part, panel in self._panels(start, stop):
+                kernels.row_totals(panel, center[part], weight[part], table, totals)
+            return totals
+
+        totals = reduce(np.add, map_ranges(share, self.shape[1], BUNDLE))
+        return np.column_stack([totals.real, totals.imag])
+
+    def by_person(self) -> Iterator[Array]:
+        """Runs of the variants as bits [plane, person, word]: heterozygous, homozygous, and REF."""
+        even = np.uint64(0x5555555555555555)
+        step = max(self._step // WORD, WORD) * WORD
+        for part in slices(0, self.shape[1], step):
+            count = part.stop - part.start
+            panel = np.empty((-(-count // WORD) * WORD // 4, self._width), np.uint8)
+            self._pack(part.start, part.stop, panel)
+            for variant in range(count, 4 * len(panel)):
+                shift = 2 * (variant % 4)
+                panel[variant // 4] = panel[variant // 4] & (255 ^ 3 << shift) | 1 << shift
+            words = np.ascontiguousarray(panel[:, : self.shape[0]].T).view(np.uint64)
+            first, second = words[:, ::2], words[:, 1::2]
+            low, high = first & even | (second & even) << 1, first >> 1 & even | second & ~even
+            yield np.array([high & ~low, ~(high ^ low), low])
 
     def band(
         self, part: slice, window: int, center: Array, scale: Array, chromosome: Array

@@ -9,14 +9,11 @@ A panel has a multiple of `BUNDLE` variants, and a multiple of `WORD` people. Th
 it have no calls.
 """
 
-from typing import Any
-
 import numpy as np
-from numba import int64
 
 from fedpca_common.arrays import Array
-from fedpca_common.simd.kernels import kernel, operation
-from fedpca_common.simd.vectors import accumulate, add, add_scaled, load, store, zero_like
+from fedpca_common.simd.kernels import kernel
+from fedpca_common.simd.vectors import accumulate, add, add_scaled, load, ones, store, zero_like
 
 #: Variants whose four tables are used together.
 BUNDLE = 16
@@ -29,14 +26,6 @@ _HALVES = 4 * 256
 # The vectors of this many people stay in the second-level cache.
 _TILE = 4096
 _LOW_BITS = np.uint64(0x0101010101010101)
-
-
-@operation
-def _ones(_: Any, word: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ctpop(values[0])
-
-    return int64(word), build
 
 
 @kernel
@@ -74,9 +63,9 @@ def count(words: Array, counts: Array) -> None:
         lows = highs = both = 0
         for i in range(len(line)):
             low, high = line[i] & mask, line[i] >> np.uint64(1) & mask
-            lows += _ones(low)
-            highs += _ones(high)
-            both += _ones(low & high)
+            lows += ones(low)
+            highs += ones(high)
+            both += ones(low & high)
         counts[variant, 0] = both
         counts[variant, 1] = highs - both
         counts[variant, 2] = 8 * len(line) - lows - highs + both
@@ -164,6 +153,27 @@ def transposed_times(panel: Array, center: Array, block: Array, tables: Array, o
 
 
 @kernel
+def row_totals(panel: Array, center: Array, weight: Array, table: Array, out: Array) -> None:
+    """Add each person's squares, and as an imaginary part the missing calls that have a weight."""
+    for group in range(-(-len(center) // 4)):
+        table[0], size = 0, 1
+        for variant in range(4 * group, 4 * group + 4):
+            mean, scale = (
+                (center[variant], weight[variant]) if variant < len(center) else (0.0, 0.0)
+            )
+            for code in range(3, -1, -1):
+                term = complex(((2, 0, 1, 0)[code] - mean) ** 2 * scale * scale, 0)
+                if code == 1:
+                    term = 1j if scale else 0j
+                for low in range(size):
+                    table[code * size + low] = table[low] + term
+            size *= 4
+        line = panel[group]
+        for person in range(len(out)):
+            out[person] += table[line[person]]
+
+
+@kernel
 def bit_planes(words: Array, planes: Array) -> None:
     """One bit a person, for each variant: is called, is homozygous, is homozygous for REF."""
     for variant in range(len(planes)):
@@ -194,10 +204,10 @@ def band(planes: Array, center: Array, scale: Array, chromosome: Array, out: Arr
             products = left = right = pairs = 0
             for i in range(len(called)):
                 both = extreme[i] & extreme2[i]
-                products += _ones(both) - 2 * _ones(both & (negative[i] ^ negative2[i]))
-                left += _ones(extreme[i] & called2[i]) - 2 * _ones(negative[i] & called2[i])
-                right += _ones(extreme2[i] & called[i]) - 2 * _ones(negative2[i] & called[i])
-                pairs += _ones(called[i] & called2[i])
+                products += ones(both) - 2 * ones(both & (negative[i] ^ negative2[i]))
+                left += ones(extreme[i] & called2[i]) - 2 * ones(negative[i] & called2[i])
+                right += ones(extreme2[i] & called[i]) - 2 * ones(negative2[i] & called[i])
+                pairs += ones(called[i] & called2[i])
             mean, mean2 = center[first] - 1, center[second] - 1
             total = products - mean2 * left - mean * right + mean * mean2 * pairs
             out[first, second - first - 1] = total * scale[first] * scale[second]

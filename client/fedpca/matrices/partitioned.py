@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fedpca.matrices.blocks import Block
+from fedpca.matrices.blocks import Block, dense_cells, take_rows
 from fedpca.matrices.dense import fits_single
 from fedpca.matrices.matrix import Matrix, Moments
 from fedpca_common.arrays import Array
@@ -40,6 +40,27 @@ class Partitioned(Matrix):
     def mapped(self, change: Callable[[Block], Block], width: int, dtype: DTypeLike) -> Matrix:
         """The matrix of the changed blocks, which keep their rows."""
 
+    @abstractmethod
+    def _changed(
+        self, changes: dict[int, Callable[[Block], Block]], heights: list[int]
+    ) -> "Partitioned":
+        """The matrix of some of the blocks, each changed in its own way."""
+
+    def with_rows(self, rows: Array) -> "Partitioned":
+        """`rows` are in rising order. A block with none of them is not read again."""
+        edges = np.searchsorted(rows, [span.start for span in self._spans[1:]])
+        own = {
+            i: part - self._spans[i].start
+            for i, part in enumerate(np.split(rows, edges))
+            if part.size
+        }
+        changes: dict[int, Any] = {i: partial(take_rows, part) for i, part in own.items()}
+        return self._changed(changes, [len(part) for part in own.values()])
+
+    def cells(self) -> Array:
+        """All rows as one array, for a small matrix."""
+        return np.vstack(list(self._each(_cells)))
+
     @cached_property
     def single(self) -> bool:
         return np.can_cast(self.dtype, np.float32) and fits_single(self.moments.squares)
@@ -61,6 +82,13 @@ class Partitioned(Matrix):
     def transposed_times(self, block: Array, center: Array) -> Array:
         return self._total(self._product("transposed_times", block, center), _add)
 
+    def row_totals(self, center: Array, weight: Array) -> Array:
+        return np.vstack(list(self._each(self._product("row_totals", center, weight))))
+
+    def scores_and_scatter(self, block: Array, center: Array) -> tuple[Array, Array]:
+        scores, product = self._total(partial(_both, block, center), _add_both)
+        return np.vstack(scores), product
+
     def scatter_times(self, block: Array, center: Array) -> Array:
         return self._total(self._product("scatter_times", block, center), _add)
 
@@ -71,6 +99,21 @@ class Partitioned(Matrix):
 def _add(first: Array, second: Array) -> Array:
     total: Array = np.add(first, second, dtype=np.float64)
     return total
+
+
+def _cells(part: Any, _: slice) -> Array:
+    return dense_cells(part.array)
+
+
+def _both(block: Array, center: Array, part: Matrix, _: slice) -> tuple[list[Array], Array]:
+    scores, product = part.scores_and_scatter(block, center)
+    return [scores], product
+
+
+def _add_both(
+    first: tuple[list[Array], Array], second: tuple[list[Array], Array]
+) -> tuple[list[Array], Array]:
+    return first[0] + second[0], _add(first[1], second[1])
 
 
 def _measure(part: Matrix, _: slice) -> Moments:

@@ -8,6 +8,7 @@ import xxhash
 
 from fedpca.matrices.matrix import Matrix, Moments
 from fedpca_common.arrays import Array
+from fedpca_common.threads import slices
 
 if TYPE_CHECKING:
     from typing import Any
@@ -100,6 +101,23 @@ class SparseMatrix(Matrix):
         cells, rest = self._filled(center)
         product: Array = cells @ block.astype(np.float64, copy=False) - rest @ block
         return product
+
+    def row_totals(self, center: Array, weight: Array) -> Array:
+        (values, rest), array = self._entries(center), self.array
+        totals, squares = np.zeros((self.shape[0], 2)), weight * weight
+        for rows in slices(0, len(totals), max(1, 2**18 * len(totals) // max(array.nnz, 1))):
+            starts = array.indptr[rows.start : rows.stop + 1]
+            span = slice(starts[0], starts[-1])
+            columns, owners = (
+                array.indices[span],
+                np.arange(len(starts) - 1).repeat(np.diff(starts)),
+            )
+            terms = values[span] * (values[span] - 2 * rest[columns]) * squares[columns]
+            missing = np.isnan(array.data[span]) & (squares[columns] > 0)
+            for out, term in zip(totals[rows].T, (terms, missing), strict=True):
+                out[:] = np.bincount(owners, term, len(out))
+        totals[:, 0] += squares @ rest**2
+        return totals
 
     def transposed_times(self, block: Array, center: Array) -> Array:
         cells, rest = self._filled(center)

@@ -94,17 +94,36 @@ class CompiledSparse(SparseMatrix):
         product -= np.outer(rest, block.sum(axis=0, dtype=np.float64))
         return product
 
+    def row_totals(self, center: Array, weight: Array) -> Array:
+        if self.moments.count.min() < self.shape[0]:
+            return super().row_totals(center, weight)
+        (values, rest), totals = self._entries(center), np.zeros((self.shape[0], 2))
+        starts, squares = frozen(self.array.indptr), np.square(weight, dtype=np.float64)
+        operands = frozen(self.array.indices), frozen(values), rest.astype(np.float64), squares
+        self._map_rows(
+            lambda top, end: sparse_kernels.row_squares(
+                starts[top : end + 1], *operands, totals[top:end]
+            )
+        )
+        totals[:, 0] += squares @ rest**2
+        return totals
+
     def scatter_times(self, block: Array, center: Array) -> Array:
+        return self.scores_and_scatter(block, center)[1]
+
+    def scores_and_scatter(self, block: Array, center: Array) -> tuple[Array, Array]:
         starts, columns, values, rest, strips = self._operands(block, center)
         offsets = _offsets(rest, strips)
+        scores = np.empty((len(strips), self.shape[0], LANES), strips.dtype)
 
         def add(index: int, rows: slice, out: Array) -> None:
             own = starts[rows.start : rows.stop + 1]
-            sparse_kernels.scatter_times(own, columns, values, strips[index], offsets[index], out)
+            sparse_kernels.scatter_times(
+                own, columns, values, strips[index], offsets[index], scores[index, rows], out
+            )
 
         total = from_strips(self._onto_columns(strips, add), block.shape[1])
-        product: Array = total[:-1] - np.outer(rest, total[-1])
-        return product
+        return from_strips(scores, block.shape[1]), total[:-1] - np.outer(rest, total[-1])
 
 
 def _offsets(center: Array, strips: Array) -> Array:

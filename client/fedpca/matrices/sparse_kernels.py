@@ -36,7 +36,13 @@ def transposed_times(
 
 @kernel
 def scatter_times(
-    starts: Array, columns: Array, values: Array, strip: Array, offset: Array, out: Array
+    starts: Array,
+    columns: Array,
+    values: Array,
+    strip: Array,
+    offset: Array,
+    scores: Array,
+    out: Array,
 ) -> None:
     """Both products while a row is in the cache. A spare last row of `out` totals the first."""
     last = len(out) - 1
@@ -50,6 +56,7 @@ def scatter_times(
         if len(where) % 2:
             even = add_scaled(even, what[-1], load(strip, where[-1]))
         inner = add(even, odd)
+        store(scores, row, inner)
         store(out, last, add(load(out, last), inner))
         for at in range(len(where)):
             accumulate(out, where[at], what[at], inner)
@@ -67,3 +74,16 @@ def column_sums(columns: Array, values: Array, shift: Array, out: Array) -> None
             out[column, 3] += value * value
         else:
             out[column, 1] += 1
+
+
+@kernel
+def row_squares(
+    starts: Array, columns: Array, values: Array, center: Array, squares: Array, out: Array
+) -> None:
+    """What each row's entries add to the weighted squares of a row of zeros."""
+    for row in range(len(starts) - 1):
+        total = 0.0
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column = np.uint64(columns[at])
+            total += values[at] * (values[at] - 2 * center[column]) * squares[column]
+        out[row, 0] = total

@@ -54,6 +54,16 @@ class Standardized(Operator):
     def apply(self, block: Array) -> Array:
         return self._to_study(self.matrix.scatter_times(self._to_matrix(block), self._center))
 
+    def scores_and_product(self, block: Array) -> tuple[Array, Array]:
+        """Z·block, and ZᵀZ·block."""
+        scores, product = self.matrix.scores_and_scatter(self._to_matrix(block), self._center)
+        return scores, self._to_study(product)
+
+    def row_totals(self) -> tuple[Array, Array]:
+        """Each row's squared length, and its missing cells among the features with a weight."""
+        squares, missing = self.matrix.row_totals(self._center, self._widen(self._weight)).T
+        return squares, missing
+
     def dense(self, dtype: DTypeLike) -> Array:
         scatter: Array = self.matrix.scatter(self._center, self._columns, dtype)
         return np.asarray(scatter * self._weight * self._weight[:, None])
@@ -74,6 +84,17 @@ class Standardized(Operator):
         return float((scores**2 @ (1 / pairs.values)).max())
 
     @property
+    def own_squares(self) -> Array:
+        """The diagonal of ZᵀZ."""
+        moments = self.matrix.moments.select(self._columns)
+        offset = moments.mean - self._center[self._columns]
+        return np.asarray(self._weight**2 * (moments.squares + moments.count * offset**2))
+
+    @property
+    def n_weighted(self) -> int:
+        return int(np.count_nonzero(self._weight))
+
+    @property
     def observed(self) -> Array:
         """Each feature's filled cells."""
         observed: Array = self.matrix.moments.count[self._columns]
@@ -81,9 +102,7 @@ class Standardized(Operator):
 
     def total_squares(self) -> float:
         """The trace of ZᵀZ."""
-        moments = self.matrix.moments.select(self._columns)
-        offset = moments.mean - self._center[self._columns]
-        return float(self._weight**2 @ (moments.squares + moments.count * offset**2))
+        return float(self.own_squares.sum())
 
     @one_blas_thread
     def principal_axes(

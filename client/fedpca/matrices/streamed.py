@@ -74,6 +74,12 @@ class StreamedMatrix(Partitioned):
         loaders = [partial(lambda load: change(load()), load) for load in self.loaders]
         return StreamedMatrix(loaders, self.heights, width, dtype)
 
+    def _changed(
+        self, changes: dict[int, Callable[[Block], Block]], heights: list[int]
+    ) -> Partitioned:
+        loaders = [partial(lambda i: changes[i](self.loaders[i]()), i) for i in changes]
+        return StreamedMatrix(loaders, heights, self.shape[1], self.dtype)
+
     def digest(self) -> bytes:
         """What the same rows give in one block."""
         blocks = (load() for load in self.loaders)

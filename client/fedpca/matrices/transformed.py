@@ -1,4 +1,4 @@
-"""Matrices made from others, block by block: a study's transform, or a choice of columns."""
+"""Matrices made from others, block by block: a study's transform, or some rows or columns."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fedpca.matrices.blocks import Block, as_block, block_matrix
+from fedpca.matrices.blocks import Block, as_block, block_matrix, dense_cells, take_rows
 from fedpca.matrices.dense import DenseMatrix
 from fedpca.matrices.matrix import Matrix
 from fedpca.matrices.partitioned import Partitioned
@@ -35,6 +35,24 @@ def _mapped(
         return block_matrix(change(block))
     row_bytes = max(1, 8 * block.size // block.shape[0])
     return StreamedMatrix.sliced(lambda: block, memory, row_bytes).mapped(change, width, dtype)
+
+
+def with_rows(matrix: Matrix, rows: Array, memory: int) -> Matrix:
+    """`rows` are in rising order. They are copied if that fits beside the whole."""
+    if isinstance(matrix, Partitioned):
+        return matrix.with_rows(rows)
+    block = cast(DenseMatrix | SparseMatrix, matrix).array
+    row_bytes = max(1, block.dtype.itemsize * block.size // block.shape[0])
+    if row_bytes * (block.shape[0] + len(rows)) <= memory:
+        return block_matrix(take_rows(rows, block))
+    return StreamedMatrix.sliced(lambda: block, memory, row_bytes).with_rows(rows)
+
+
+def cells_of(matrix: Matrix) -> Array:
+    """A small matrix as an array of floats."""
+    if isinstance(matrix, Partitioned):
+        return matrix.cells()
+    return dense_cells(cast(DenseMatrix | SparseMatrix, matrix).array)
 
 
 def with_columns(matrix: Matrix, columns: Array, memory: int) -> Matrix:

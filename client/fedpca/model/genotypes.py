@@ -7,6 +7,7 @@ import polars as pl
 
 from fedpca.matrices.packed import oriented
 from fedpca.model.components import Components
+from fedpca.model.rows import Projection
 from fedpca.readers.genotypes.cohort import Cohort
 from fedpca_common.arrays import Array, take
 from fedpca_common.errors import InputError, ProtocolError, some_of
@@ -14,35 +15,37 @@ from fedpca_common.genetics import variants as lists
 
 # A person's calls must hold this share of the components' weight, on average.
 _LEAST_COVERAGE = 0.01
+_STRAND_SAMPLE = 5_000
 
 
-def shrinkage(variances: Array, total: float, n_people: int, n_variants: int) -> Array:
-    """The factor by which each component's scores shrink for people who were not in the study.
-
-    A component is partly fitted to its own people's noise, which others lack. Lee, Zou and Wright
-    (Annals of Statistics, 2010) give the factor (ℓ − 1)/(ℓ − 1 + γ), for γ variants a person and
-    a true eigenvalue ℓ, which is observed as ℓ + γℓ/(ℓ − 1) times the noise. A component that
-    noise could explain takes the factor at the edge of the noise.
-    """
-    spare = n_people - 1 - len(variances)
-    rest = total - variances.sum()
-    if spare < 1 or n_variants <= len(variances) or rest <= 1e-9 * total:
-        return np.ones(len(variances))
-    noise = rest * (n_people - 1) / (spare * (n_variants - len(variances)))
-    ratio = n_variants / (n_people - 1)
-    half = np.maximum((variances / noise - 1 - ratio) / 2, np.sqrt(ratio))
-    spike = half + np.sqrt(np.maximum(half * half - ratio, 0))
-    factors: Array = spike / (spike + ratio)
-    return factors
+def _doubts_strand(
+    model: Components, cohort: Cohort, alignment: lists.Alignment, palindromic: Array
+) -> bool:
+    """One flipped variant is a sign. So are palindromic variants whose rarer allele is the model's
+    commoner one more often than that happens in the others."""
+    if alignment.flipped.any() or not palindromic.any():
+        return bool(alignment.flipped.any())
+    telling = alignment.fits & (np.abs(model.center - 1) > 0.2)
+    sample = np.concatenate(
+        [np.flatnonzero(telling & kind)[:_STRAND_SAMPLE] for kind in (palindromic, ~palindromic)]
+    )
+    mean = cohort.matrix(cohort.usable()).select(alignment.rows[sample]).moments.mean
+    turned = (
+        np.where(alignment.swapped[sample], 1 - mean, mean - 1) * (model.center[sample] - 1)
+    ) < 0
+    return lists.strands_differ(turned[~palindromic[sample]], turned[palindromic[sample]])
 
 
-def _usable(source: str, wanted: pl.DataFrame, own: pl.DataFrame) -> tuple[Array, lists.Alignment]:
+def _usable(
+    model: Components, cohort: Cohort, wanted: pl.DataFrame
+) -> tuple[Array, lists.Alignment]:
+    source, own = cohort.source, cohort.usable()
     places, names = (
         np.count_nonzero(lists.find(wanted, own, by_id) >= 0) for by_id in (False, True)
     )
     alignment = lists.align(wanted, own, lists.builds_differ(int(places), int(names)))
     palindromic = lists.is_palindromic(wanted)
-    usable = alignment.fits & ~(palindromic & alignment.doubts_strand(palindromic))
+    usable = alignment.fits & ~(palindromic & _doubts_strand(model, cohort, alignment, palindromic))
     found, fitting = int(np.sum(alignment.rows >= 0)), int(alignment.fits.sum())
     count = int(usable.sum())
     if lists.too_few(count, len(wanted)) or lists.by_chance(found - fitting, found):
@@ -60,7 +63,7 @@ def _usable(source: str, wanted: pl.DataFrame, own: pl.DataFrame) -> tuple[Array
     return np.flatnonzero(usable), alignment
 
 
-def project(model: Components, cohort: Cohort) -> Array:
+def project(model: Components, cohort: Cohort) -> Projection:
     source, own, names = cohort.source, cohort.usable(), cohort.labels["IID"]
     try:
         wanted = lists.unpack_variants(take(model.extras, "variants", "u", None))
@@ -68,7 +71,7 @@ def project(model: Components, cohort: Cohort) -> Array:
         take(model.extras, "position", "i", len(wanted))
     except ProtocolError as error:
         raise InputError("The model is damaged.", "Pass the model.npz of a result.") from error
-    used, alignment = _usable(source, wanted, own)
+    used, alignment = _usable(model, cohort, wanted)
     used = used[np.argsort(alignment.rows[used])]
     matrix = cohort.matrix(own).select(alignment.rows[used])
     if len(used) >= 200 and not matrix.counts[:, 0].any():
@@ -98,5 +101,5 @@ def project(model: Components, cohort: Cohort) -> Array:
             "Leave such people out with --keep.",
         )
     if cohort.options.uncorrected:
-        return scores
-    return np.asarray(scores / (np.maximum(coverage, _LEAST_COVERAGE) * factors))
+        return Projection(rows, scores, scores)
+    return Projection(rows, scores, scores / (np.maximum(coverage, _LEAST_COVERAGE) * factors))

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, get_args
 import numpy as np
 
 from fedpca.model.components import Components
+from fedpca.model.rows import Projection
 from fedpca.readers.dataset import Dataset
 from fedpca.readers.sources import ReadOptions, open_dataset
 from fedpca_common.arrays import Array, pack_json, take, unpack_json, unpack_names
@@ -38,13 +39,16 @@ class Model(Components):
         return self.project(open_dataset(data, reading))
 
     def project(self, dataset: Dataset) -> Array:
+        return self.projection(dataset).scores
+
+    def projection(self, dataset: Dataset) -> Projection:
         if dataset.kind != self.kind:
             raise InputError(
                 f"The model is for {self.kind} data, and {dataset.source} is of another kind.",
                 "Pass data like that of the study.",
             )
-        scores: Array = import_module(f"fedpca.model.{self.kind}").project(self, dataset)
-        return scores
+        found: Projection = import_module(f"fedpca.model.{self.kind}").project(self, dataset)
+        return found
 
     def __repr__(self) -> str:
         features, k = self.components.shape

@@ -64,4 +64,7 @@ class SiteFit(Fit):
     labels: "pl.DataFrame | None"
     #: For each feature, how many of the rows count towards its centre.
     observed: Array
+    #: The columns of rows.csv, with an entry for each row, and the labels that go before them.
+    rows: dict[str, Array]
+    ids: "pl.DataFrame | None"
     genetics: Genetics | None = None

@@ -4,11 +4,11 @@ import warnings
 
 from fedpca.matrices.standardized import Standardized
 from fedpca.model.components import Components
+from fedpca.model.rows import Projection
 from fedpca.readers.tables.table import Table
-from fedpca_common.arrays import Array
 
 
-def project(model: Components, table: Table) -> Array:
+def project(model: Components, table: Table) -> Projection:
     # pandas' own 0, 1, 2, … are no names, but they still show where a column has moved.
     numbered = table.named or table.contents.numbered
     moved = numbered and set(table.features) == set(model.features)
@@ -21,4 +21,6 @@ def project(model: Components, table: Table) -> Array:
         )
     table.check_counts(model.preprocessing, columns)
     matrix = table.rows(model.preprocessing, columns)
-    return Standardized(matrix, columns, model.center, model.weight).scores(model.components)
+    rows = Standardized(matrix, columns, model.center, model.weight)
+    scores = rows.scores(model.components)
+    return Projection(rows, scores, scores)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # A spreadsheet runs a cell that starts like this, unless the cell is a plain number.
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_ROWS_HEADER = re.compile(rb"((.*,)?fitted,reason,missing,distance.*\r?\n)?")
 _SCORES_HEADER = re.compile(rb"((.*,)?PC1(,PC\d+)*\r?\n)?")
 
 
@@ -35,31 +36,54 @@ def write_csv(path: Path, table: "pl.DataFrame") -> None:
         table.with_columns(defused).write_csv(file, include_header=False)
 
 
-def _holds_scores(path: Path) -> bool:
+def _starts_with(path: Path, header: re.Pattern[bytes]) -> bool:
     """An empty file will do, as `mktemp` leaves one."""
     with path.open("rb") as file:
-        return bool(_SCORES_HEADER.fullmatch(file.readline(2**20)))
+        return bool(header.fullmatch(file.readline(2**20)))
+
+
+def rows_path(scores: Path) -> Path:
+    return scores.with_name(scores.name.removesuffix(".csv") + ".rows.csv")
 
 
 def check_scores_destination(path: Path, data: Path, *, overwrite: bool) -> None:
     """Only earlier scores are ever replaced, so a slip cannot cost the data or the model."""
-    if not path.exists():
-        return
-    if not (path.is_file() and _holds_scores(path)) or path.resolve() == data.resolve():
-        raise InputError(f"{path} exists, and is not an earlier result.", "Choose another --out.")
-    if not overwrite:
-        raise InputError(f"{path} already exists.", "Choose another --out, or pass --overwrite.")
+    for file, header in ((path, _SCORES_HEADER), (rows_path(path), _ROWS_HEADER)):
+        if not file.exists():
+            continue
+        if not (file.is_file() and _starts_with(file, header)) or file.resolve() == data.resolve():
+            raise InputError(
+                f"{file} exists, and is not an earlier result.", "Choose another --out."
+            )
+        if not overwrite:
+            raise InputError(
+                f"{file} already exists.", "Choose another --out, or pass --overwrite."
+            )
 
 
 def write_scores(path: Path, scores: Array, labels: "pl.DataFrame | None") -> None:
-    """A label that is named like a component gets a suffix."""
     import polars as pl
 
     table = pl.from_numpy(scores, component_names(scores.shape[1]), orient="row")
+    _write_labelled(path, table, labels)
+
+
+def _write_labelled(path: Path, table: "pl.DataFrame", labels: "pl.DataFrame | None") -> None:
+    """A label that is named like another column gets a suffix."""
     if labels is not None:
         clashes = {name: f"{name}_label" for name in labels.columns if name in table.columns}
         table = labels.rename(clashes).hstack(table)
     write_csv(path, table)
+
+
+def write_rows(path: Path, columns: Mapping[str, Array], ids: "pl.DataFrame | None") -> None:
+    """What is known of each row, in the order of the scores."""
+    import polars as pl
+
+    table = pl.DataFrame(dict(columns)).with_columns(
+        pl.col(pl.Float64).cast(pl.Float32).fill_nan(None), pl.col(pl.String).replace("", None)
+    )
+    _write_labelled(path, table, ids)
 
 
 def write_model(folder: Path, model: Model) -> None:

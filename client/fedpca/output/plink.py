@@ -68,7 +68,7 @@ def _write_weights(folder: Path, stem: str, weights: Weights) -> None:
 
 
 def _write_account(account: pl.DataFrame, folder: Path) -> None:
-    changed = account.filter(pl.col("reason").is_not_null() | pl.col("swapped") | pl.col("flipped"))
+    changed = account.filter(pl.col("reason").is_not_null() | pl.col("flipped"))
     table = changed.select(
         pl.col("CHROM").alias("chromosome"),
         *("position", "id", "ref", "alt"),

@@ -31,6 +31,7 @@ def save_study(
                 own.mkdir(parents=True)
                 files.write_summary(own, fit.summary)
             files.write_scores(own / "scores.csv", fit.scores, fit.labels)
+            files.write_rows(own / "rows.csv", fit.rows, fit.ids)
             if fit.genetics and fit.labels is not None:
                 from fedpca.output import plink
 

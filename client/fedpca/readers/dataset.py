@@ -1,10 +1,11 @@
 """A site's rows, of any kind."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 if TYPE_CHECKING:
     import polars as pl
+    from numpy.typing import NDArray
 
 
 class Dataset(ABC):
@@ -18,6 +19,15 @@ class Dataset(ABC):
     @abstractmethod
     def digest(self) -> bytes:
         """A checksum of all that the answers depend on."""
+
+    @abstractmethod
+    def with_rows(self, rows: "NDArray[Any]") -> Self:
+        """Some of the rows, in rising order."""
+
+    @property
+    @abstractmethod
+    def ids(self) -> "pl.DataFrame | None":
+        """The labels that say who a row is."""
 
     @abstractmethod
     def describe(self) -> list[str]:

@@ -173,8 +173,8 @@ class Connection:
         request = enrollment_pb2.CheckInRequest(time=round(time.time()))
         return self._call(self._enrollment.CheckIn, request).skew
 
-    def create(self, plan: Plan) -> Status:
-        request = pb.CreateStudyRequest(plan=plan.to_proto())
+    def create(self, plan: Plan, replaces: str = "") -> Status:
+        request = pb.CreateStudyRequest(plan=plan.to_proto(), replaces=replaces)
         return Status.from_proto(self._call(self._studies.CreateStudy, request).status)
 
     def status(self, study: str) -> Status:

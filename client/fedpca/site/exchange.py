@@ -1,8 +1,9 @@
 """Takes a site through a study: consent, then ask, compute, record and send, through any fault."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from fedpca.model.result import SiteFit
@@ -10,13 +11,16 @@ from fedpca.site.connection import Connection
 from fedpca.site.journal import Journal, RepeatError, plan_changed
 from fedpca.site.progress import Progress
 from fedpca.site.retry import retry_until
+from fedpca.steps import peers
 from fedpca.steps.consent import Consent
 from fedpca.steps.conversation import Conversation, Question, conclude
+from fedpca.steps.guards.aside import recheck
 from fedpca.steps.keyring import Keyring, new_secret
+from fedpca.steps.products.watch import explanation
 from fedpca.steps.size_limit import size_check
 from fedpca.steps.study import Study
 from fedpca_common.crypto.credentials import Credentials
-from fedpca_common.errors import FedPCAError, InputError, ProtocolError, RefusedError
+from fedpca_common.errors import FedPCAError, InputError, ProtocolError, RefusedError, some_of
 from fedpca_common.protocol.status import Status
 from fedpca_common.protocol.summary import Upload
 from fedpca_common.threads import one_blas_thread
@@ -50,6 +54,9 @@ class Exchange:
     progress: Progress
     confirm: Callable[[str], bool] | None = None
     turn: AbstractContextManager[object] = field(default_factory=nullcontext)
+    accept_peer: Container[str] = ()
+    #: A simulation hides nothing from anyone, so it fixes the seed, and gives one result each time.
+    seed: bytes | None = None
 
     def __post_init__(self) -> None:
         self.site, self.plan = self.credentials.holder.name, self.study.plan
@@ -79,24 +86,43 @@ class Exchange:
     def _begin(self, digest: bytes, agree: bool | Callable[[str], bool]) -> None:
         """A refusal here comes before anything is sent, and leaves the study open."""
         study, plan, journal = self.study, self.plan, self.journal
-        study.limits.check_rows(plan, study.dataset.source, study.dataset.n_rows)
         begun = journal.has_begun(plan, digest)
         secret = journal.secret(plan) if begun else new_secret()
+        study.memory, study.scratch = journal.recall(plan)
         if secret is None:
             return
-        consent = Consent.of(plan, study.dataset)
-        keyring = Keyring(plan, self.credentials, secret, journal.pin)
-        self._conversation = Conversation(study, keyring, consent)
+        study.limits.check_rows(plan, study.dataset.source, study.dataset.n_rows)
+        consent = Consent.of(plan, study.everyone)
+        keyring = Keyring(plan, self.credentials, secret, journal.peers())
+        keyring.seed = self.seed or keyring.seed
+        with self.turn:
+            self._conversation = Conversation(study, keyring, consent)
         if not begun:
-            if not (agree(consent.text(self.site)) if callable(agree) else agree):
-                raise RefusedError(
-                    "The plan was not accepted, so nothing was sent.",
-                    "To take part, join again and answer yes, or pass --yes.",
-                )
-            journal.begin(plan, digest, secret)
+            self._ask(consent, agree)
+            journal.begin(plan, digest, secret, study.memory, partial(recheck, study))
         for past in journal.history(plan):
             self._conversation.retrace(*past)
         self._show(keyring.fingerprint)
+
+    def _ask(self, consent: Consent, agree: bool | Callable[[str], bool]) -> None:
+        plan, known, ledger = self.plan, self.journal.peers(), self.study.ledger
+        new = [name for name in plan.sites if plan.masked and name not in (*known, self.site)]
+        notes = [*self.study.notes, *peers.resemblances(new, [*known, self.site] if known else ())]
+        notes += peers.roster_changes(plan.sites, ledger.rosters() if ledger else ())
+        text = consent.text(self.site, notes, new)
+        if not (agree(text) if callable(agree) else agree):
+            raise RefusedError(
+                "The plan was not accepted, so nothing was sent.",
+                "To take part, join again and answer yes, or pass --yes.",
+            )
+        if not callable(agree):
+            self.progress.agreed(text)
+            if known and (strangers := [name for name in new if name not in self.accept_peer]):
+                raise RefusedError(
+                    f"This site has not met {some_of(strangers)}, and --yes alone accepts no new "
+                    "peer. Nothing was sent.",
+                    f"Join without --yes to be asked, or add --accept-peer {strangers[0]}.",
+                )
 
     def _show(self, fingerprint: str | None) -> None:
         if fingerprint:
@@ -137,7 +163,9 @@ class Exchange:
                 f"The fingerprint was not confirmed, so no {held} was sent.",
                 "If the sites see the same one, join again. If not, cancel the study.",
             )
-        self.journal.record(self.plan, question, answer, round_)
+        if question.round == 2:
+            self.journal.pin(self._conversation.keyring.identities)
+        self.journal.record(self.plan, question, answer, round_, self.study)
         return answer
 
     def _send(self, number: int, answer: Parcel) -> None:
@@ -156,7 +184,9 @@ class Exchange:
             raise plan_changed(self.plan.name)
         if status.failure:
             self.journal.end(self.plan)
-            raise status.failure
+            failure = status.failure
+            cause = " ".join([failure.cause, *explanation(self.study)])
+            raise type(failure)(cause, failure.next_step)
         self.progress.waiting(status)
 
     def _withdraw(self, error: FedPCAError) -> None:

@@ -1,4 +1,4 @@
-"""What a site remembers: its studies, all it has sent, and its peers' keys.
+"""What a site remembers: its studies, their rows, all it has sent, and its peers' keys.
 
 An answer is recorded before it is sent, so the journal is also the audit log, and a retry sends
 the same bytes. A study is known by its plan's digest, since its name can be used again. Its
@@ -8,14 +8,17 @@ files start with that digest, so that one join can tidy up beside another that i
 import hashlib
 import secrets
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from fedpca.steps.conversation import Question
-from fedpca_common.arrays import Arrays
+from fedpca.steps.ledger import Ledger
+from fedpca.steps.study import Study
+from fedpca_common.arrays import Array, Arrays, unpack_names
 from fedpca_common.errors import ProtocolError, RefusedError
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.rounds import Round
@@ -27,6 +30,9 @@ _GRAPHS = "(communities)"
 
 # A study is over a day after its deadline, whatever the clocks say.
 _GRACE_SECONDS = 86_400
+# A study's memory outlasts its other parcels, so it has an owner of its own.
+_MEMORY = "memory "
+_SCRATCH = "scratch/"
 
 _SCHEMA = """
 CREATE TABLE studies (
@@ -47,10 +53,12 @@ def _to_format_2(database: Database) -> None:
     database.script(
         "ALTER TABLE answers ADD COLUMN discloses TEXT NOT NULL DEFAULT '';"
         "UPDATE answers SET discloses = kind;"
-        "UPDATE studies SET secret = NULL"
+        "UPDATE studies SET secret = NULL;"
+        "CREATE TABLE ledger (key BLOB NOT NULL)"
     )
+    database.query("INSERT INTO ledger VALUES (?)", secrets.token_bytes(32))
     for (owner,) in database.query("SELECT plan FROM studies"):
-        database.drop(owner)
+        database.erase(owner)
 
 
 _MIGRATIONS = (_to_format_2,)
@@ -78,6 +86,7 @@ class AuditEntry:
 class Journal:
     def __init__(self, path: Path, *, durable: bool = True) -> None:
         self._database = Database(path, _SCHEMA, _MIGRATIONS, durable=durable)
+        self._stored: dict[tuple[str, str], Array] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -88,8 +97,8 @@ class Journal:
     def has_begun(self, plan: Plan, data: bytes) -> bool:
         """Whether the site has agreed to this plan. Another plan or other data is refused."""
         begun = False
-        for known, uid, known_data, secret in self._database.query(
-            "SELECT plan, uid, data, secret FROM studies WHERE name = ?", plan.name
+        for known, uid, known_data, secret, deadline in self._database.query(
+            "SELECT plan, uid, data, secret, deadline FROM studies WHERE name = ?", plan.name
         ):
             if known == plan.digest.hex() or (uid == plan.uid and secret is None):
                 begun = True
@@ -100,6 +109,9 @@ class Journal:
                     )
             elif uid == plan.uid:
                 raise plan_changed(plan.name)
+            elif secret is not None and deadline == plan.deadline and self._shrinks_to(known, plan):
+                # The study goes on with another roster, to which the site is now asked to agree.
+                self._end(known, None)
             elif secret is not None:
                 # Consent that was meant to resume one study must not begin another.
                 self._end(known, None)
@@ -110,13 +122,61 @@ class Journal:
                 )
         return begun
 
-    def begin(self, plan: Plan, data: bytes, secret: bytes) -> None:
-        with self._database.transaction():
+    def begin(
+        self, plan: Plan, data: bytes, secret: bytes, memory: Arrays, check: Callable[[], None]
+    ) -> None:
+        """`check` runs while no other study can begin."""
+        with self._storing(plan, memory, {}):
+            check()
             self._database.query(
                 "INSERT INTO studies VALUES (?, ?, ?, ?, ?, ?, NULL)",
                 *(plan.digest.hex(), plan.name, plan.uid, plan.deadline),
                 *(hashlib.sha256(data).digest(), secret),
             )
+
+    @contextmanager
+    def _storing(self, plan: Plan, memory: Arrays, scratch: Arrays) -> Iterator[None]:
+        """A transaction that also stores whatever has been replaced in these two."""
+        owner, database = plan.digest.hex(), self._database
+        arrays = {(_MEMORY + owner, name): array for name, array in memory.items()}
+        arrays |= {(owner, _SCRATCH + name): array for name, array in scratch.items()}
+        with ExitStack() as stack:
+            drafts = {
+                place: stack.enter_context(database.drafted(Parcel.pack({"": array}), owner))
+                for place, array in arrays.items()
+                if array is not self._stored.get(place)
+            }
+            with database.transaction():
+                yield
+                for place, draft in drafts.items():
+                    database.drop(*place)
+                    database.keep(*place, draft)
+        self._stored |= arrays
+
+    def _arrays(self, owner: str, prefix: str = "") -> dict[str, Array]:
+        names = [name for name in self._database.names(owner) if name.startswith(prefix)]
+        parcels = {name: self._database.parcel(owner, name) for name in names}
+        return {name.removeprefix(prefix): p.arrays()[""] for name, p in parcels.items() if p}
+
+    def _shrinks_to(self, owner: str, plan: Plan) -> bool:
+        memory = self._arrays(_MEMORY + owner)
+        roster = unpack_names(memory["roster"]) if "roster" in memory else ()
+        return "disclosed" not in memory and set(plan.sites) < set(roster)
+
+    def recall(self, plan: Plan) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The study's memory and scratch, as they were stored with its last answer."""
+        owner = plan.digest.hex()
+        return self._arrays(_MEMORY + owner), self._arrays(owner, _SCRATCH)
+
+    def ledger(self, plan: Plan) -> Ledger:
+        def others() -> dict[str, Arrays]:
+            rows = self._database.query("SELECT plan, secret FROM studies WHERE uid != ?", plan.uid)
+            found = ((owner, secret, self._arrays(_MEMORY + owner)) for owner, secret in rows)
+            return {
+                owner: memory for owner, secret, memory in found if secret or "disclosed" in memory
+            }
+
+        return Ledger(self._database.query("SELECT key FROM ledger")[0][0], others)
 
     def deadline(self, study: str) -> float | None:
         """That of a study in which the site has unfinished business, if it has any."""
@@ -144,7 +204,7 @@ class Journal:
             self._database.query(
                 "UPDATE studies SET secret = NULL, withdrawal = ? WHERE plan = ?", withdrawal, owner
             )
-            self._database.drop(owner)
+            self._database.erase(owner)
         self._database.sweep(lambda file: not file.startswith(owner))
 
     def withdrawals(self) -> list[tuple[str, str, int]]:
@@ -164,12 +224,14 @@ class Journal:
         statement = "SELECT 1 FROM studies WHERE plan = substr(?, 1, 64) AND secret NOT NULL"
         self._database.sweep(lambda file: bool(self._database.query(statement, file)))
 
-    def record(self, plan: Plan, question: Question, answer: Parcel, round_: Round) -> None:
+    def record(
+        self, plan: Plan, question: Question, answer: Parcel, round_: Round, study: Study[Any, Any]
+    ) -> None:
         database, owner, header = self._database, plan.digest.hex(), answer.header
         with (
             database.drafted(Parcel.pack(question.notices), owner) as notices,
             database.drafted(answer, owner) as draft,
-            database.transaction(),
+            self._storing(plan, study.memory, study.scratch),
         ):
             database.query(
                 "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
@@ -222,19 +284,10 @@ class Journal:
         return None
 
     def pin(self, identities: Mapping[str, str]) -> None:
-        """Trust each peer's identity key on first sight, and no other key after that."""
+        """Trust these identity keys from now on, once the user has accepted them."""
         with self._database.transaction():
-            pinned = self.peers()
             for site, key_id in identities.items():
-                if site not in pinned:
-                    self._database.query("INSERT INTO peers VALUES (?, ?)", site, key_id)
-                elif pinned[site] != key_id:
-                    raise ProtocolError(
-                        f"Site {site} has another identity key than in earlier studies.",
-                        "Ask that site, not the operator, whether it has enrolled again. If so, "
-                        "run the `fedpca trust` command that `fedpca peers` prints there, and "
-                        "create the study again.",
-                    )
+                self._database.query("INSERT OR IGNORE INTO peers VALUES (?, ?)", site, key_id)
 
     def peers(self) -> dict[str, str]:
         return dict(self._database.query("SELECT name, key_id FROM peers ORDER BY name"))

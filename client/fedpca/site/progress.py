@@ -18,3 +18,6 @@ class Progress:
 
     def note(self, text: str) -> None:
         """Something that should stay on the screen."""
+
+    def agreed(self, plan: str) -> None:
+        """The plan in plain words, where the site agreed beforehand and is not asked."""

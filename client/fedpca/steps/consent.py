@@ -1,5 +1,6 @@
 """A plan in plain words. A site answers only the rounds that these words list."""
 
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib import import_module
@@ -33,17 +34,19 @@ class Consent:
         features = listing.describe(self.plan, self.dataset)
         return [*lines, features, "Rows, IDs, labels and scores stay here."]
 
-    def text(self, site: str) -> str:
+    def text(self, site: str, notes: Sequence[str] = (), new_peers: Container[str] = ()) -> str:
         plan, dataset = self.plan, self.dataset
         scaling = "each site's own mean" if plan.within_site else "the pooled mean"
         deadline = datetime.fromtimestamp(plan.deadline, UTC)
         told = [notice.tells for step in steps_of(plan, dataset.kind) for notice in step.notices]
+        roster = [name + " (new)" * (name in new_peers) for name in plan.sites]
         lines = [
             f"Study {plan.name}: {plan.k} components by method {plan.method}, centred on {scaling}"
             + (", standardized." if plan.standardize else "."),
-            f"Sites: {', '.join(plan.sites)}. Deadline: {deadline:%Y-%m-%d %H:%M} UTC.",
+            f"Sites: {', '.join(roster)}. Deadline: {deadline:%Y-%m-%d %H:%M} UTC.",
             f"Site {site} has {dataset.n_rows:,} rows in {dataset.source}. This will leave it:",
             *self.leaving(),
+            *notes,
             *_cautions(plan),
             f"The other sites get the result, and: {'; '.join(told)}.",
             "The result describes the pooled data, and can show that a known person took part.",
@@ -57,7 +60,10 @@ def _cautions(plan: Plan) -> list[str]:
             "The coordinator can read this site's basis. With it, someone who holds a person's "
             "data can tell that the person is at this site."
         ]
-    cautions = ["Of what is masked, the coordinator can read only the sum over all sites."]
+    cautions = [
+        "Of what is masked, the coordinator can read only the sum over all sites, and it cannot "
+        "read the components."
+    ]
     if len(plan.sites) == 2:
         cautions.append(
             "With only two sites, the masks do not hide this site from the other one, which can "

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from fedpca.model.result import SiteFit
 from fedpca.steps.consent import Consent
 from fedpca.steps.keyring import Keyring
@@ -57,7 +59,7 @@ class Conversation:
     def __init__(self, study: Study[Any, Any], keyring: Keyring, consent: Consent) -> None:
         study.keyring = self.keyring = keyring
         self.answered = 0
-        self._plan, self._consent = study.plan, consent
+        self._study, self._plan, self._consent = study, study.plan, consent
         self._asked = Counter[Round]()
         self._transcript = b""
         self._turns = self._run(study)
@@ -77,6 +79,8 @@ class Conversation:
         round_.check(asked, answered=False)
         arrays = compute(asked)
         round_.check(arrays, answered=True)
+        if round_.describes_rows:
+            self._study.memory.setdefault("disclosed", np.ones((), np.uint8))
         if round_.masked:
             self.keyring.masker.mask(arrays, question.round, self._transcript)
         self._move_on({})

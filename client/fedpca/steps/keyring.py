@@ -1,7 +1,7 @@
 """A site's key for one study, and its checks on the keys of its peers."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -14,6 +14,7 @@ from fedpca_common.crypto import certificates
 from fedpca_common.crypto.certificates import Holder
 from fedpca_common.crypto.credentials import Credentials
 from fedpca_common.crypto.masking import Masker
+from fedpca_common.crypto.secret import derive
 from fedpca_common.errors import ProtocolError
 from fedpca_common.protocol.plan import Plan
 
@@ -31,7 +32,7 @@ def _show(digest: bytes) -> str:
 
 
 class Keyring:
-    """`pin` gets each peer's identity key once all are verified, and raises if one has changed."""
+    """`known` holds the identity key that the site trusts for each peer that it has met."""
 
     masker: Masker
 
@@ -40,13 +41,17 @@ class Keyring:
         plan: Plan,
         credentials: Credentials,
         secret: bytes,
-        pin: Callable[[Mapping[str, str]], None],
+        known: Mapping[str, str],
     ) -> None:
-        self._plan, self._credentials, self._pin = plan, credentials, pin
+        self._plan, self._credentials, self._known = plan, credentials, known
+        #: The peers' identity keys, once they are verified. The site pins them when it agrees.
+        self.identities: dict[str, str] = {}
         self._digest = plan.digest
         #: The same at every site if all have the same plan and keys. None until the keys come.
         self.fingerprint = None if plan.masked else _show(plan.digest)
-        self._site = credentials.holder.name
+        self.site = credentials.holder.name
+        #: What this site sends the others if it is the first. A restart gives the same.
+        self.seed = derive(secret, "seed")
         self._key = X25519PrivateKey.from_private_bytes(secret)
 
     def _statement(self, site: str, public: bytes) -> bytes:
@@ -55,7 +60,7 @@ class Keyring:
     def announcement(self) -> Array:
         """The study key, signed by the site's identity key for this plan alone."""
         public = self._key.public_key().public_bytes_raw()
-        signature = self._credentials.key.sign(self._statement(self._site, public), _SIGNATURE)
+        signature = self._credentials.key.sign(self._statement(self.site, public), _SIGNATURE)
         certificate = certificates.to_pem(self._credentials.certificate)
         return pack_json(
             {"certificate": certificate, "key": public.hex(), "signature": signature.hex()}
@@ -96,9 +101,17 @@ class Keyring:
         for site in self._plan.sites:
             identities[site], keys[site] = self._verify(site, announced[site])
             fingerprint.update(identities[site].encode() + keys[site].public_bytes_raw())
-        own = (identities.pop(self._site), keys[self._site])
+        own = (identities.pop(self.site), keys[self.site])
         if own != (self._credentials.holder.key_id, self._key.public_key()):
             raise ProtocolError("The coordinator replaced this site's own key.", _SUSPECT)
-        self._pin(identities)
-        self.masker = Masker(self._site, self._key, keys, self._digest)
+        for site, key_id in identities.items():
+            if self._known.get(site, key_id) != key_id:
+                raise ProtocolError(
+                    f"Site {site} has another identity key than in earlier studies.",
+                    "Ask that site, not the operator, whether it has enrolled again. If so, run "
+                    "the `fedpca trust` command that `fedpca peers` prints there, and create the "
+                    "study again.",
+                )
+        self.identities = identities
+        self.masker = Masker(self.site, self._key, keys, self._digest)
         self.fingerprint = _show(fingerprint.digest())

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fedpca_common.errors import ProtocolError, RefusedError
+from fedpca_common.limits import MAX_SITES
 from fedpca_common.options import Help, check_options
-from fedpca_common.protocol.plan import StudyOptions
+from fedpca_common.protocol.plan import Plan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,11 +21,44 @@ class SiteLimits:
     ] = 3.0
     max_leverage: Annotated[
         float,
-        Help("Use a basis only if no row's leverage exceeds this. 1 allows any.", within=(0, 1)),
+        Help(
+            "Set aside a row whose leverage exceeds this, and answer nothing that such a "
+            "row carries. 1 allows any.",
+            within=(0, 1),
+        ),
     ] = 0.8
     min_nonzero: Annotated[
-        int, Help("Leave out features that are non-zero in fewer rows than this.", within=(0, 1e9))
+        int,
+        Help(
+            "Leave out features in which fewer rows than this differ from the rest.",
+            within=(0, 1e9),
+        ),
     ] = 5
+    min_sites: Annotated[
+        int,
+        Help(
+            "Take part only among this many sites, and use only features that so many have.",
+            within=(2, MAX_SITES),
+        ),
+    ] = 3
+    max_columns: Annotated[
+        int | None,
+        Help(
+            "Multiply at most this many vectors in all studies of these rows. Default: half the "
+            "other sites' rows, or no limit if there are fewer features than that.",
+            within=(0, 2**40),
+        ),
+    ] = None
+    min_difference: Annotated[
+        int,
+        Help(
+            "Two studies differ in no row, or in this many and 5 for each component. 0 allows any.",
+            within=(0, 1e9),
+        ),
+    ] = 20
+    keep_relatives: Annotated[bool, Help("Do not set aside close relatives and repeated rows.")] = (
+        False
+    )
 
     def __post_init__(self) -> None:
         check_options(self)
@@ -41,11 +75,18 @@ class SiteLimits:
     def allows_leverage(self, leverage: float) -> bool:
         return min(leverage, 1.0) <= self.max_leverage
 
-    def check_rows(self, plan: StudyOptions, source: str, n_rows: int) -> None:
+    def check_rows(self, plan: Plan, source: str, n_rows: int) -> None:
         """Refuse a study before anything is sent."""
+        if len(plan.sites) < self.min_sites:
+            raise RefusedError(
+                f"The study has {len(plan.sites)} sites, and this site takes part only among "
+                f"{self.min_sites} or more. With two, each can subtract its own part from every "
+                "sum.",
+                f"If your privacy officer accepts the risk, pass --min-sites {len(plan.sites)}.",
+            )
         if n_rows < self.min_rows:
             raise RefusedError(
-                f"{source} has {n_rows} rows, and this site takes part only with "
+                f"{source} has {n_rows} rows to fit, and this site takes part only with "
                 f"{self.min_rows} or more.",
                 f"If your privacy officer accepts the risk, pass --min-rows {n_rows}.",
             )

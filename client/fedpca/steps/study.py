@@ -3,7 +3,7 @@
 A step's `run` is a generator. It yields what it expects next, a question or a notice, and is sent
 the arrays that came. Anything else is refused, so its control flow enforces the plan. After a
 restart it runs again over the recorded notices, and no answer is computed twice. So its state may
-depend on notices, never on a question's arrays.
+depend on notices and on what it stores in `memory` or `scratch`, never on a question's arrays.
 
 A step's `conclude` fills the same slots from the coordinator's result alone, since that may be
 fetched by a process that took no part in the rounds.
@@ -19,9 +19,13 @@ from numpy.typing import ArrayLike
 from fedpca.matrices.standardized import Standardized
 from fedpca.model.result import SiteFit
 from fedpca.readers.dataset import Dataset
+from fedpca.steps.budget import Budget
 from fedpca.steps.keyring import Keyring
+from fedpca.steps.ledger import Ledger
 from fedpca.steps.limits import SiteLimits
 from fedpca_common.arrays import Array, Arrays, take
+from fedpca_common.crypto.rotation import Rotation, rotated_dim
+from fedpca_common.crypto.secret import SharedSecret
 from fedpca_common.errors import ProtocolError
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.rounds import Notice, Round
@@ -60,6 +64,7 @@ class Study(Generic[_Data, _Shared]):
     """Each step reads the slots that earlier ones filled, so steps need not know each other."""
 
     keyring: Keyring
+    secret: SharedSecret | None = None
     #: The agreed features, as this kind of data finds them among its own.
     shared: _Shared
     scaling: Scaling
@@ -68,20 +73,53 @@ class Study(Generic[_Data, _Shared]):
     #: Of all sites together: the rows, and the root of the scatter matrix's diagonal.
     pooled_rows: int
     spread: Array
+    budget: Budget
     components: Array
     summary: Summary
     fit: SiteFit
 
     def __init__(self, plan: Plan, dataset: _Data, limits: SiteLimits) -> None:
-        self.plan, self.dataset, self.limits = plan, dataset, limits
+        self.plan, self.limits = plan, limits
+        #: All the site's rows, and those that are in the sums.
+        self.everyone = self.dataset = dataset
+        #: What the site stores with each answer: for good, and until the study ends.
+        self.memory: dict[str, Array] = {}
+        self.scratch: dict[str, Array] = {}
+        #: The site's other studies. A simulation has none.
+        self.ledger: Ledger | None = None
+        #: What the site should know before it agrees, and again with its result.
+        self.notes: list[str] = []
+        self._rotation: tuple[int, Rotation] | None = None
 
-    def learn_pooled_rows(self, notice: Arrays) -> None:
-        self.pooled_rows = int(take(notice, "rows", "i"))
-        if self.pooled_rows <= self.dataset.n_rows:
-            raise ProtocolError("The coordinator reports no rows beyond this site's own.")
+    @property
+    def is_first(self) -> bool:
+        """Whether this is the one site that adds a constant to a sum."""
+        return self.keyring.site == self.plan.sites[0]
 
-    def learn_totals(self, notice: Arrays, squares: Array, weight: Array) -> None:
-        self.learn_pooled_rows(notice)
+    def blind(self, purpose: str, margin: Array, most: int) -> Array:
+        assert self.secret
+        return self.secret.blind(purpose, margin, most, first=self.is_first)
+
+    @property
+    def space(self) -> int:
+        """The length of the coordinator's vectors."""
+        dim = len(self.scaling.used)
+        return rotated_dim(dim) if self.secret else dim
+
+    def rotate(self, block: Array, *, back: bool = False) -> Array:
+        """From the features to the coordinator's space, or back."""
+        if not self.secret:
+            return block
+        dim = len(self.scaling.used)
+        if not self._rotation or self._rotation[0] != dim:
+            self._rotation = dim, Rotation(self.secret, dim)
+        return self._rotation[1].backward(block) if back else self._rotation[1].forward(block)
+
+    @property
+    def trace(self) -> float:
+        return float(self.spread @ self.spread)
+
+    def learn_spread(self, squares: Array, weight: Array) -> None:
         if squares.min() <= 0 or weight.min() <= 0:
             raise ProtocolError("The coordinator reports a feature with no spread.")
         self.spread = np.sqrt(squares) * weight

@@ -1,7 +1,7 @@
 """Real numbers as integers that can be masked and summed.
 
-Counts and products use machine words. Each product entry has its own scale, from a bound that
-both ends can compute, so a small column keeps its digits beside a large one. Column totals have
+Counts and products use machine words, scaled by a bound that both ends can compute.
+Column totals have
 no bound in advance, and the variance cancels at a large offset, so they use 512-bit integers
 and the subtraction is exact. Overflow is an error, never a clip.
 """
@@ -15,7 +15,6 @@ from numpy.typing import DTypeLike
 from fedpca_common.arrays import WIDE, Array
 from fedpca_common.errors import StudyFailedError
 from fedpca_common.limits import MAX_SITES
-from fedpca_common.protocol.plan import Plan
 
 # A value at its bound fills all but two bits: the sign, and headroom for rounding.
 _HEADROOM = 1.5
@@ -42,67 +41,34 @@ def _pieces(array: Array) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, len(array), step))
 
 
-def _scales(row_scale: Array | float, column_scale: Array | float, rows: slice) -> Array | float:
-    if isinstance(row_scale, np.ndarray) and isinstance(column_scale, np.ndarray):
-        # BLAS forms this several times faster than broadcasting does.
-        return np.asarray(row_scale[rows, None] @ column_scale[None])
-    return (
-        row_scale[rows, None] if isinstance(row_scale, np.ndarray) else row_scale
-    ) * column_scale
-
-
-def encode(
-    values: Array,
-    row_bound: Array | float = 1.0,
-    column_bound: Array | float = 1.0,
-    word: str = "u8",
-) -> Array:
+def encode(values: Array, bound: float = 1.0, word: str = "u8") -> Array:
     """Turn one site's term into words of 64 bits ("u8") or of 32 ("u4").
 
-    Entry (j, c) of every term, and of the total, must be at most row_bound[j]·column_bound[c].
+    No entry of any term, or of the total, may exceed `bound`.
     """
     words, unit = np.empty(values.shape, word.replace("u", "i")), _unit(word)
-    row_scale, column_scale = 1 / row_bound, unit / column_bound
     for rows in _pieces(values):
-        scaled = np.array(values[rows], np.float64, order="C")
-        scaled *= _scales(row_scale, column_scale, rows)
+        scaled = np.multiply(values[rows], unit / bound, dtype=np.float64, order="C")
         if not max(scaled.max(initial=0), -scaled.min(initial=0)) <= _HEADROOM * unit:
             raise _overflow()
         words[rows] = np.rint(scaled, out=scaled)
     return words.view(word)
 
 
-def decode(
-    words: Array, row_bound: Array | float = 1.0, column_bound: Array | float = 1.0
-) -> Array:
+def decode(words: Array, bound: float = 1.0) -> Array:
     """32-bit words give float32."""
-    signed, column_scale = words.view(f"i{words.itemsize}"), column_bound / _unit(words.dtype)
-    values = np.empty(words.shape, f"f{words.itemsize}")
-    for rows in _pieces(words):
-        values[rows] = signed[rows] * _scales(row_bound, column_scale, rows)
-    return values
+    signed, size = words.view(f"i{words.itemsize}"), bound / _unit(words.dtype)
+    return np.asarray(np.multiply(signed, size, dtype=f"f{words.itemsize}"))
 
 
-def product_bounds(spread: Array, block: Array) -> tuple[Array, Array]:
-    """Bound A·V for a scatter matrix A with diagonal `spread`².
-
-    By Cauchy–Schwarz, |A_ji| ≤ s_j·s_i, for the pooled matrix and for each site's term. The
-    scales are not rounded to powers of two, so machines that differ in the last bit of this
-    sum differ only in the last bit of the result.
-    """
-    sums = [spread[rows] @ np.abs(block[rows], dtype=np.float64) for rows in _pieces(block)]
-    return spread, np.maximum(np.sum(sums, axis=0), 1e-200)
+def product_bound(trace: float, dim: int, word: str) -> float:
+    """No entry of A·v exceeds the trace. The rotation spreads it evenly over its entries."""
+    return trace if word == "u8" else trace * min(1.0, 12 / math.sqrt(dim))
 
 
-def product_word(plan: Plan, n_rows: int, block: Array) -> str:
-    """32 bits for a float32 block, where their rounding stays below a quarter of the tolerance.
-
-    Rounding at m sites adds at most about 0.3·√m·2⁻³⁰·trace to a residual. A float32 block means
-    that θ_1 ≤ 1000·θ_K, so the trace is at most (1000·K + rank)·θ_K.
-    """
-    trace = 1000 * plan.k + min(n_rows, len(block))
-    noise = 0.3 * math.sqrt(len(plan.sites)) * trace / _unit("u4")
-    return "u4" if block.dtype == np.float32 and noise <= plan.tol / 4 else "u8"
+def rounding_norm(bound: float, dim: int, sites: int, word: str) -> float:
+    """What rounding at every site adds to a column of the total."""
+    return 0.3 * math.sqrt(sites * dim) * bound / _unit(word)
 
 
 def add(total: Array, term: Array, *, subtract: bool = False) -> None:

@@ -6,15 +6,18 @@ key's AES-CTR stream and the other subtracts it. Sites that were asked different
 different keys, so their sum is noise.
 """
 
+import math
+import secrets
 from collections.abc import Mapping
 
 import numpy as np
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from fedpca_common.arrays import WIDE, Arrays
+from fedpca_common.arrays import WIDE, Array, Arrays
 from fedpca_common.crypto import fixedpoint
 
 # The stream is made in pieces that stay in the processor's cache.
@@ -29,21 +32,28 @@ class Masker:
         self, site: str, key: X25519PrivateKey, peers: Mapping[str, X25519PublicKey], plan: bytes
     ) -> None:
         self._plan = plan
-        self._secrets = [
-            (key.exchange(public), peer < site) for peer, public in peers.items() if peer != site
-        ]
+        self._site = site
+        self._secrets = {
+            peer: key.exchange(public) for peer, public in peers.items() if peer != site
+        }
+
+    def sealer(self, peer: str) -> AESGCM:
+        """For the one message that this site and a peer exchange, through the coordinator."""
+        return AESGCM(
+            HKDF(hashes.SHA256(), 32, self._plan, b"fedpca seal v1").derive(self._secrets[peer])
+        )
 
     def mask(self, arrays: Arrays, round_number: int, transcript: bytes) -> None:
         """Mask contiguous arrays of unsigned words, in place."""
         info = b"fedpca mask v1" + round_number.to_bytes(4, "big") + transcript
         streams = []
-        for secret, subtract in self._secrets:
+        for peer, secret in self._secrets.items():
             key = HKDF(hashes.SHA256(), 32, self._plan, info).derive(secret)
             cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(16)))
-            streams.append((cipher.encryptor(), subtract))
+            streams.append((cipher.encryptor(), peer < self._site))
         buffer = bytearray(_PIECE_BYTES + 16)
         for _, array in sorted(arrays.items()):
-            if array.dtype not in (np.uint32, np.uint64, WIDE) or not array.flags.c_contiguous:
+            if (array.dtype.kind != "u" and array.dtype != WIDE) or not array.flags.c_contiguous:
                 raise TypeError("only contiguous integer words can be masked")
             flat, step = array.reshape(-1), _PIECE_BYTES // array.itemsize
             for start in range(0, flat.size, step):
@@ -52,3 +62,9 @@ class Masker:
                     stream.update_into(_ZEROS[: piece.nbytes], buffer)
                     noise = np.frombuffer(buffer, piece.dtype, piece.size)
                     fixedpoint.add(piece, noise, subtract=subtract)
+
+
+def noise(shape: tuple[int, ...], word: str = "u8") -> Array:
+    """Secret random words. In a masked sum they object, without showing how many sites do."""
+    size = np.dtype(word).itemsize * math.prod(shape)
+    return np.frombuffer(bytearray(secrets.token_bytes(size)), word).reshape(shape)

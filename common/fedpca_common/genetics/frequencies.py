@@ -1,5 +1,7 @@
 """What both sides compute from genotype totals: PLINK 2's scaling, and the filters."""
 
+from fractions import Fraction
+
 import numpy as np
 
 from fedpca_common.arrays import Array
@@ -27,17 +29,26 @@ def lacks_calls(plan: StudyOptions, n_rows: int, observed: Array) -> Array:
     return lacking
 
 
-def fate_by_counts(
-    plan: StudyOptions, n_rows: int, observed: Array, others: Array, least: int
-) -> Array:
-    """`others` are the people outside the most common genotype: for a rare allele, its carriers."""
-    tests = {
-        Fate.MISSING_CALLS: lacks_calls(plan, n_rows, observed),
-        Fate.MONOMORPHIC: others == 0,
-        Fate.RARE: others < least,
-    }
-    return np.select(list(tests.values()), list(tests), Fate.USED)
+def fate_by_counts(plan: StudyOptions, n_rows: int, observed: Array, common: Array) -> Array:
+    """`common` is where enough people are outside their site's most common genotype."""
+    tests = [lacks_calls(plan, n_rows, observed), ~common]
+    return np.select(tests, [Fate.MISSING_CALLS, Fate.RARE], Fate.USED)
+
+
+def maf_fraction(plan: StudyOptions) -> Fraction:
+    return Fraction(plan.maf).limit_denominator(10**6)
+
+
+def frequency_margins(plan: StudyOptions, alleles: Array, observed: Array) -> Array:
+    """For each allele, a whole number that is 0 or more where it passes --maf.
+
+    Those of several sites add up to that of all their people.
+    """
+    limit = maf_fraction(plan)
+    both = np.array([alleles, 2 * observed - alleles], np.int64)
+    return np.asarray(both * limit.denominator - 2 * limit.numerator * observed)
 
 
 def fate_by_frequency(plan: StudyOptions, alleles: Array, observed: Array) -> Array:
-    return np.where(minor_frequency(alleles, observed) < plan.maf, Fate.LOW_FREQUENCY, Fate.USED)
+    frequent = (frequency_margins(plan, alleles, observed) >= 0).all(axis=0)
+    return np.where(frequent, Fate.USED, Fate.LOW_FREQUENCY)

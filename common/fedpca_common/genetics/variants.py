@@ -54,6 +54,7 @@ class Fate(IntEnum):
     RARE = 5
     LOW_FREQUENCY = 6
     PRUNED = 7
+    FEW_SITES = 8
 
     @property
     def reason(self) -> str:
@@ -72,6 +73,15 @@ def pack_variants(variants: pl.DataFrame) -> Array:
         text, include_header=False, separator="\t", quote_style="never"
     )
     return np.frombuffer(text.getvalue(), np.uint8)
+
+
+def alphabetical(variants: pl.DataFrame) -> pl.DataFrame:
+    """A file's order of alleles often follows their frequency in its people, so it stays there."""
+    turn = (pl.col("ref") > pl.col("alt")).fill_null(pl.col("ref").is_null())
+    return variants.with_columns(
+        ref=pl.when(turn).then("alt").otherwise("ref"),
+        alt=pl.when(turn).then("ref").otherwise("alt"),
+    )
 
 
 def unpack_variants(array: Array) -> pl.DataFrame:
@@ -158,17 +168,17 @@ class Alignment:
     swapped: Array
     flipped: Array
 
-    def doubts_strand(self, palindromic: Array) -> bool:
-        """Whether there is any sign that the strands differ.
 
-        One flipped variant is a sign. So are palindromic variants that look swapped more often
-        than the others, which is what remains after the flips that can be seen were undone.
-        """
-        plain, unclear = self.swapped[self.fits & ~palindromic], self.swapped[palindromic]
-        rate = plain.mean() if plain.size else 0.0
-        expected = rate * np.count_nonzero(self.fits & palindromic)
-        excess = unclear.sum() - expected
-        return bool(self.flipped.any() or excess > 4 * np.sqrt(expected * (1 - rate)))
+def strands_differ(plain: Array, palindromic: Array) -> bool:
+    """Whether palindromic variants look turned more often than the others.
+
+    That is what remains of a difference of strands after the flips that can be seen were undone.
+    """
+    if not palindromic.size:
+        return False
+    rate, variance = (plain.mean(), plain.var()) if plain.size else (0.0, 0.0)
+    error = np.sqrt(variance / palindromic.size + variance / max(plain.size, 1))
+    return bool(palindromic.mean() - rate > 4 * error)
 
 
 def align(wanted: pl.DataFrame, own: pl.DataFrame, by_id: bool) -> Alignment:

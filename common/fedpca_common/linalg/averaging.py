@@ -89,10 +89,16 @@ def sketch_width(dim: int, k: int, sites: int) -> int | None:
     return width if dim * width <= SKETCH_ENTRIES or width <= 4 * block_width(k) else None
 
 
-def nystrom(probe: Array, product: Array, k: int) -> Average:
-    """The average from P·probe, for a generic orthonormal probe wider than P's rank.
+def rough_width(dim: int, k: int) -> int:
+    """Columns of a product that finds the top of P, if the sites agree on it."""
+    return min(dim, block_width(k))
 
-    The shift keeps the small matrix positive definite in spite of rounding.
+
+def nystrom(probe: Array, product: Array, k: int) -> Average:
+    """The average from P·probe, for a generic orthonormal probe.
+
+    It is exact if the probe is wider than P's rank. The shift keeps the small
+    matrix positive definite in spite of rounding.
     """
     shift = 1e-14 * np.sqrt(probe.shape[1]) * np.linalg.norm(product) + 1e-16
     shifted = product + shift * probe

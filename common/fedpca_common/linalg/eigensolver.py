@@ -1,11 +1,12 @@
-"""The one block eigensolver: thick-restart block Lanczos, with a direct path for narrow input.
+"""The one block eigensolver: thick-restart Davidson, with a direct path for narrow input.
 
-It keeps an orthonormal basis Q and the small matrix H = QᵀAQ, with A·Q = Q·H + W·Eᵀ, where W
-is the part of the latest product outside Q, and E picks the latest block. The residual of a Ritz
-vector Q·s is thus ‖W·Eᵀs‖, which costs no product. When Q is full it shrinks to its best Ritz
-vectors, so memory is bounded.
+It keeps the blocks V that were multiplied, their products W = A·V, and the small matrices VᵀV and
+VᵀW. Each new block is made of the residuals of the leading Ritz pairs that have not converged. So
+a block may be narrower than K, which takes more products but far fewer columns in all, and it may
+be rounded on its way, since the solver keeps what was really multiplied. When V is full it shrinks
+to its best Ritz vectors, so memory is bounded.
 
-`Lanczos` does no products itself. A site feeds it from its own operator through `solve`, and the
+`Davidson` does no products itself. A site feeds it from its own operator through `solve`, and the
 coordinator feeds it masked sums, one network round each.
 """
 
@@ -92,7 +93,7 @@ def orthonormalize(block: Array, rng: np.random.Generator, against: Array | None
         values, rotation = descending_eigh(tall.gram(block))
         if values[-1] > 1e-6 * values[0] and (not attempt or values[-1] > 0.25):
             block = tall.times(block, rotation / np.sqrt(values))
-            if attempt:
+            if attempt or (against is None and values[-1] > 1e-2 * values[0]):
                 return block
             continue
         exact = block @ rotation
@@ -104,11 +105,11 @@ def orthonormalize(block: Array, rng: np.random.Generator, against: Array | None
     raise FloatingPointError("the block cannot be made orthonormal")
 
 
-class Lanczos:
-    """Finds the top k eigenpairs of an operator that is not narrow.
+class Davidson:
+    """Finds the top k eigenpairs of an operator, with blocks of at most `width` columns.
 
-    Until `converged`, call `absorb(block, A·block)` with the current `block`. Converged means
-    that each residual is at most `tol` times its eigenvalue.
+    Until `converged`, call `absorb(block, A·block)` with the current `block`, or with its first
+    columns. Converged means that each residual is at most `tol` times its eigenvalue.
     """
 
     def __init__(
@@ -117,100 +118,170 @@ class Lanczos:
         k: int,
         tol: float,
         *,
+        width: int = 0,
         single: bool = False,
         guess: Array | None = None,
-        width: int = 0,
     ) -> None:
         self._dim, self._k, self._tol = dim, k, tol
-        self._width = width or block_width(k)
+        self._width = min(width or block_width(k), dim)
         self._rng = np.random.default_rng(0)
+        self._earlier: Eigenpairs | None = None
         self.products = 0
         self.converged = False
         self.residual = 0.0
-        dtype: np.dtype[np.floating] = np.dtype("f4" if single and tol >= 1e-5 else "f8")
-        start = self._rng.random((dim, self._width), np.float32).astype(dtype, copy=False)
-        start -= 0.5
+        dtype = np.dtype("f4" if single and tol >= 1e-5 else "f8")
+        start = self._random(self._width, dtype)
         if guess is not None:
             # A guess that is an invariant subspace, but not the top one, would look converged
             # at once. Noise that takes as long to die as a hidden direction takes to emerge
             # rules that out.
             noise = max(0.1, 100 * tol * np.sqrt(dim))
             start[:, : guess.shape[1]] += guess * (np.sqrt(dim / 12) / noise)
-        self._begin(start, dtype)
+        self._begin(start)
 
-    def _begin(self, start: Array, dtype: np.dtype[np.floating]) -> None:
-        width = self._width
-        affordable = _BASIS_BYTES // (self._dim * dtype.itemsize)
-        capacity = max(5 * width, min(affordable, 16 * max(width, 4), 384))
-        capacity = min(capacity, self._dim - width)
-        self._basis = np.empty((capacity, self._dim), dtype)
-        self._small = np.zeros((capacity, capacity))
-        self._size = 0
-        self._steps = 0
-        # The next product lies outside the basis before this row, as in any Lanczos recurrence.
-        self._coupled = 0
-        self.block = orthonormalize(start, self._rng).astype(dtype, copy=False)
+    def _random(self, count: int, dtype: np.dtype[np.floating]) -> Array:
+        columns = self._rng.random((self._dim, count), np.float32).astype(dtype, copy=False)
+        columns -= 0.5
+        return columns
+
+    def _begin(self, start: Array) -> None:
+        affordable = _BASIS_BYTES // (2 * self._dim * start.itemsize)
+        least = 2 * (self._k + self._width) + self._width
+        capacity = min(max(least, min(affordable, 16 * block_width(self._k), 384)), self._dim)
+        self._basis, self._images = np.empty((2, capacity, self._dim), start.dtype)
+        self._gram, self._small = np.zeros((2, capacity, capacity))
+        self._size = self._steps = self.settled = self._kept = self._last = 0
+        self.values = self._residuals = np.empty(0)
+        self.block = orthonormalize(start, self._rng).astype(start.dtype, copy=False)
 
     def absorb(self, block: Array, product: Array) -> None:
         """Take in one product. `block` may differ from the proposed one by rounding."""
         k, dtype = self._k, self._basis.dtype
-        start, stop = self._size, self._size + self._width
-        tall.transpose(block, out=self._basis[start:stop])
-        self._size = stop
-        self.products += 1
-        self._steps += 1
-
-        basis = self._basis[:stop]
-        outside = np.empty(product.shape, dtype)
-        self._small[self._coupled : stop, start:stop] = tall.project_off(
-            product.astype(dtype, copy=False), basis[self._coupled :], out=outside
+        self._extend(block, product)
+        values, count = self.values, min(self._size, k + self._width)
+        ritz = self._ritz[:, :count]
+        size = self._size
+        residuals = tall.combine(
+            self._images[:size], ritz, self._basis[:size], -ritz * values[:count]
         )
-        self._coupled = start
-        values, ritz = descending_eigh(self._small[:stop, :stop])
-        self._values, self._ritz = values, ritz
-        self._residuals = np.sqrt(np.diag(tall.gram(outside, ritz[start:stop, : k + 1])))
+        norms = self._residuals = tall.column_norms(residuals)
 
         # Rounding sets a floor under the residuals, and a component that is noise need not settle.
-        first = max(values[0], np.finfo(np.float64).tiny)
-        allowed = np.maximum(self._tol * values[:k], 1e-14 * first)
-        allowed[_rank(values, k) :] = RANK_TOLERANCE * first
-        self.residual = float(np.max(self._residuals[:k] / allowed)) * self._tol
-        settled = self.residual <= self._tol and self._steps > 1
+        first, rank = max(values[0], np.finfo(np.float64).tiny), _rank(values, count)
+        allowed = np.maximum(self._tol * values[:count], 1e-14 * first)
+        allowed[rank:] = RANK_TOLERANCE * first
+        unsettled = np.flatnonzero(norms > allowed) if size < self._dim else np.empty(0, int)
+        self.residual = float(np.max((norms / allowed)[:k])) * self._tol
+        self.settled = int(min(*unsettled[:1], k, rank)) if self._steps > 1 else 0
+        done = size == self._dim or (self._steps > 1 and size > k and not (unsettled < k).any())
 
-        if dtype == np.float32 and (settled or self._steps > 3):  # noqa: SIM102
-            if _needs_double(values, k, self._tol):
-                self._begin(self._vectors(self._width), np.dtype(np.float64))
-                return
-        self.converged = settled
-        if not settled:
-            self.block = orthonormalize(outside, self._rng, basis)
-            if stop + self._width > len(self._basis):
-                self._restart()
+        # Ritz value k is far too low until the basis has grown past it.
+        known = done or size > 3 * max(k + 6, self._width)
+        if dtype == np.float32 and known and _needs_double(values, k, self._tol):
+            self._begin(self._sharpened().astype(np.float64))
+        elif done and self._before_tie(self.settled) < self.settled:
+            # A block cannot show more copies of an eigenvalue than it has columns.
+            self._earlier, self._width = self.result(), min(2 * self._width, block_width(k))
+            self._begin(self._random(self._width, dtype))
+        elif done:
+            self.converged, self.settled = True, min(k, rank)
+        else:
+            # A narrow block spends no column on pairs that are not wanted.
+            if self._width < block_width(k) and (unsettled < k).any():
+                unsettled = unsettled[unsettled < k]
+            self._propose(residuals, unsettled[: min(self._width, self._dim - size)])
+
+    def _extend(self, block: Array, product: Array) -> None:
+        start, stop = self._size, self._size + block.shape[1]
+        tall.transpose(block, out=self._basis[start:stop])
+        tall.transpose(product, out=self._images[start:stop])
+        self._last = start
+        self._size, self.products, self._steps = stop, self.products + 1, self._steps + 1
+        self._gram[:stop, start:stop], self._small[:stop, start:stop] = tall.overlaps(
+            self._basis[:stop], self._basis[start:stop], self._images[start:stop]
+        )
+        upper = np.triu(self._small[:stop, :stop])
+        whiten = np.linalg.inv(np.linalg.cholesky(self._gram[:stop, :stop].T)).T
+        self.values, ritz = descending_eigh(whiten.T @ (upper + np.triu(upper, 1).T) @ whiten)
+        self._ritz = whiten @ ritz
+
+    def _propose(self, residuals: Array, chosen: Array) -> None:
+        size, dtype, norms = self._size, self._basis.dtype, self._residuals
+        if chosen.size:
+            pick = np.eye(len(norms))[:, chosen] / norms[chosen]
+            block = tall.times(residuals, pick)
+            # Residuals lie outside the basis, unless rounding is a large part of them.
+            weakest = np.sqrt(max(np.linalg.eigvalsh(tall.gram(block))[0], 0)) * norms[chosen].min()
+            clean = weakest > 1e3 * np.finfo(dtype).eps * self.values[0] and self._dim > 100 * size
+        else:
+            block, clean = self._random(min(self._width, self._dim - size), dtype), False
+        if not clean:
+            tall.project_off(block, self._basis[:size], out=block)
+        self.block = orthonormalize(block, self._rng, None if clean else self._basis[:size])
+        if size + block.shape[1] > len(self._basis):
+            self._restart()
+
+    def _sharpened(self) -> Array:
+        """A start block that holds the leading Ritz vectors, however narrow it is."""
+        count = min(self._size, max(self._k, self._width))
+        mixture = self._rng.standard_normal((count, self._width))
+        return tall.times(self._basis[: self._size].T, self._ritz[:, :count] @ mixture)
+
+    def _before_tie(self, count: int) -> int:
+        """How many of these pairs come before any that a further tied one could displace."""
+        width, values = self._width, self.values[:count]
+        if width <= len(values) and self._size < self._dim:
+            tied = values[width - 1 :] >= (1 - 5 * self._tol) * values[: len(values) - width + 1]
+            for last in np.flatnonzero(tied) + width:
+                if last == len(values) or not tied[last - width + 1]:
+                    return int(last)
+        return count
 
     def is_crowded(self, gap: float) -> bool:
         """Whether value k is under `gap` times the block's last. It takes three steps to tell."""
-        return self._steps >= 3 and self._values[self._k - 1] < gap * self._values[self._width - 1]
+        return self._steps >= 3 and self.values[self._k - 1] < gap * self.values[self._width - 1]
 
-    def _vectors(self, count: int) -> Array:
-        vectors = tall.times(self._basis[: self._size].T, self._ritz[:, :count])
-        return vectors.astype(np.float64, copy=False)
+    def overlaps(self, block: Array) -> Array:
+        """VᵀA·[the last block, `block`], for the blocks V since the basis last shrank."""
+        rows = slice(self._kept, self._size)
+        ahead = tall.overlaps(self._images[rows], block.T, block.T[:0])[0]
+        last = self._small[rows, self._last : self._size]
+        return np.hstack([last, ahead])
 
     def _restart(self) -> None:
-        keep = len(self._basis) // 2
-        tall.times(self._basis[: self._size].T, self._ritz[:, :keep], out=self._basis[:keep].T)
-        self._small[:] = 0
-        self._small[:keep, :keep] = np.diag(self._values[:keep])
-        self._size, self._coupled, self._ritz = keep, 0, np.eye(keep)
+        keep = (len(self._basis) - self._width) // 2
+        for rows in (self._basis, self._images):
+            tall.times(rows[: self._size].T, self._ritz[:, :keep], out=rows[:keep].T)
+        self._gram[:keep, :keep], self._small[:keep, :keep] = (
+            np.eye(keep),
+            np.diag(self.values[:keep]),
+        )
+        self._size, self._kept, self._last, self._ritz = keep, keep, keep, np.eye(keep)
 
-    def result(self) -> Eigenpairs:
-        """The best pairs so far. There are none just after a change of precision."""
-        rank = _rank(self._values, self._k) if self._size else 0
-        vectors = self._vectors(rank) if rank else np.empty((self._dim, 0))
+    def _within(self, angle: float) -> int:
+        """How many leading pairs are this near the truth by Davis and Kahan, given the next one."""
+        values, norms = self.values[: len(self._residuals)], self._residuals
+        for count in range(min(self._k, len(norms) - 1), 0, -1) if self._steps > 2 else ():
+            gaps = values[:count] - values[count] - norms[count]
+            if gaps[-1] > 0 and np.linalg.norm(norms[:count] / gaps) <= angle:
+                return count
+        return 0
+
+    def result(self, *, angle: float = 0.0) -> Eigenpairs:
+        """The leading pairs that have converged, or are within this sin θ. With 1, the best k."""
+        count = self._before_tie(max(self.settled, self._within(angle) if angle else 0))
+        if angle >= 1 and self._size:
+            count = _rank(self.values, self._k)
+        if self._earlier and len(self._earlier.values) > count:
+            return self._earlier
+        vectors, beyond = np.empty((self._dim, 0)), self.values[count : count + 1]
+        if count:
+            vectors = tall.times(self._basis[: self._size].T, self._ritz[:, :count])
         return Eigenpairs(
-            self._values[:rank],
-            polish(vectors),
-            self._residuals[:rank],
-            max(float(self._values[rank] + self._residuals[rank]), 0.0),
+            self.values[:count],
+            polish(vectors.astype(np.float64, copy=False)),
+            self._residuals[:count],
+            max(float(beyond.sum() + self._residuals[count : count + 1].sum()), 0.0),
             self.products,
             self.converged,
             self._basis.dtype,
@@ -241,9 +312,9 @@ def solve(
             if len(pairs.values) == k and not _needs_double(pairs.values, k, tol):
                 return replace(pairs, precision=np.float32)
         return solve_dense(operator.dense(np.float64), k)
-    solver = Lanczos(operator.dim, k, tol, single=operator.single, width=width)
+    solver = Davidson(operator.dim, k, tol, single=operator.single, width=width)
     while not solver.converged and solver.products < max_products:
         solver.absorb(solver.block, operator.apply(solver.block))
         if least_gap and solver.is_crowded(least_gap):
             break
-    return solver.result()
+    return solver.result(angle=1)

@@ -56,6 +56,38 @@ def transpose(block: Array, out: Array) -> None:
     _each(lambda rows: np.copyto(out[:, rows], block[rows].T), len(block))
 
 
+def column_norms(block: Array) -> Array:
+    def term(rows: slice) -> Array:
+        return np.asarray(np.einsum("ij,ij->j", block[rows], block[rows], dtype=np.float64))
+
+    norms: Array = np.sqrt(_total(term, len(block), (1, block.shape[1]))[0])
+    return norms
+
+
+def overlaps(basis: Array, first: Array, second: Array) -> list[Array]:
+    """basis·firstᵀ and basis·secondᵀ, in one pass over `basis`. All three hold vectors as rows."""
+
+    def term(rows: slice) -> Array:
+        return np.asarray(basis[:, rows] @ np.vstack([first[:, rows], second[:, rows]]).T)
+
+    return np.hsplit(
+        _total(term, basis.shape[1], (len(basis), len(first) + len(second))), [len(first)]
+    )
+
+
+def combine(first: Array, of_first: Array, second: Array, of_second: Array) -> Array:
+    """firstᵀ·of_first + secondᵀ·of_second."""
+    of_first, of_second = of_first.astype(first.dtype), of_second.astype(first.dtype)
+    out = np.empty((first.shape[1], of_first.shape[1]), first.dtype)
+
+    def fill(rows: slice) -> None:
+        np.matmul(first[:, rows].T, of_first, out=out[rows])
+        out[rows] += second[:, rows].T @ of_second
+
+    _each(fill, len(out))
+    return out
+
+
 def project_off(block: Array, basis: Array, out: Array) -> Array:
     """Write the part of `block` outside the orthonormal rows of `basis`, and return basis·block."""
     shape = (len(basis), block.shape[1])

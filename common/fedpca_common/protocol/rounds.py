@@ -53,6 +53,8 @@ class Round:
     question: Mapping[str, str] = field(default_factory=dict)
     masked: bool = True
     most: Callable[[Plan], int] = lambda _: 1
+    #: Whether the answer depends on what is in the rows. Until one does, a study can start again.
+    describes_rows: bool = True
 
     def layout(self, sizes: Mapping[str, Any]) -> Layout | None:
         """The answer's exact form, or None if the sites choose a size. `sizes` may give `word`."""

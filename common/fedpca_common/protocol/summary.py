@@ -45,6 +45,8 @@ class SiteSummary(_Record):
     name: str | None = field(default=None, metadata=_OPTIONAL)
     n_rows: int
     imputed_cells: int
+    #: How many rows were set aside, by reason.
+    set_aside: Mapping[str, int] | None = field(default=None, metadata=_OPTIONAL)
     not_shared: Sequence[str] | None = field(default=None, metadata=_OPTIONAL)
     rare: Sequence[str] | None = field(default=None, metadata=_OPTIONAL)
     dropped: Dropped | None = field(default=None, metadata=_OPTIONAL)
@@ -67,12 +69,18 @@ class Summary(_Record):
     refined: bool = False
     rounds: int = 0
     product_rounds: int = 0
+    product_columns: int = 0
     agreement: Sequence[float] | None = None
     explained_variance: Sequence[float] | None = None
     explained_variance_ratio: Sequence[float] | None = None
     proven_sin_theta: float | None = None
     residuals: Sequence[float] = ()
     notes: Sequence[str] = ()
+    #: Why there are fewer components than were asked for: "budget", "watch" or "deadline".
+    stopped: str | None = field(default=None, metadata=_OPTIONAL)
+    #: Set where the deadline left only an estimate, beside each component's relative residual.
+    unfinished: str | None = field(default=None, metadata=_OPTIONAL)
+    component_residuals: Sequence[float] | None = field(default=None, metadata=_OPTIONAL)
     transform: str | None = field(default=None, metadata=_OPTIONAL)
     matched_by: str | None = field(default=None, metadata=_OPTIONAL)
     shared_variants: int | None = field(default=None, metadata=_OPTIONAL)

@@ -134,3 +134,13 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.intp), build
+
+
+@operation
+def ones(_: Any, word: Any) -> Any:
+    """`ones(word)`: how many of its 64 bits are set."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ctpop(values[0])
+
+    return types.int64(word), build

@@ -1,6 +1,6 @@
 """The projection average of the sites' bases: readable, masked, or masked and then checked."""
 
-from fedpca_common.protocol.rounds import Notice, Round, Step
+from fedpca_common.protocol.rounds import Round, Step
 
 BASIS = Round(
     "basis",
@@ -8,12 +8,10 @@ BASIS = Round(
     {"basis": "f8[d,k]", "rows": "i8"},
     masked=False,
 )
-ROWS = Round("rows", "its row count", {"rows": "u8"})
-POOLED_ROWS = Notice("pool", "the pooled row count")
 VOTE = Round("vote", "whether it objects to using its basis", {"objection": "u8"})
 SKETCH = Round(
     "sketch",
-    "a sketch of its own top directions (its basis), if its limits allow",
+    "a sketch of its own top directions (its basis) under the secret rotation, if its limits allow",
     {"product": "u8[d,b]"},
     {"block": "f8[d,b]"},
     most=lambda plan: plan.max_rounds,
@@ -23,11 +21,11 @@ ORDER = Round(
 )
 CHECK = Round(
     "check",
-    "one product with its scatter matrix and a bound on the rest, which check the average",
+    "one product with its rotated scatter matrix and a bound on the rest, which check the average",
     {"product": "u8[d,k]", "bound": "u8[1]"},
     {"block": "f8[d,k]"},
 )
 
 READABLE = Step("average.readable", (BASIS,))
-MASKED = Step("average.masked", (ROWS, SKETCH, ORDER), (POOLED_ROWS,))
+MASKED = Step("average.masked", (SKETCH, ORDER))
 CHECKED = Step("average.checked", (VOTE, SKETCH, CHECK))

@@ -15,8 +15,8 @@ _LISTS = {
         {"features": "u1[text]", "named": "u1", "subset": "u1"},
     ),
     "genotypes": (
-        "the ID, position and alleles of its variants, which can show the alleles that occur here "
-        "and the more common of each pair (--extract limits the list)",
+        "the ID, position and alleles of its variants, in alphabetical order (a list made from "
+        "this site's own people shows which alleles occur here; --extract limits it)",
         {"variants": "u1[text]"},
     ),
 }
@@ -27,11 +27,12 @@ def introduction(kind: str, with_key: bool) -> Round:
     listed, arrays = _LISTS[kind]
     return Round(
         FIRST,
-        f"the kind of its data; {listed}; its limit on rare values"
+        f"the kind of its data; {listed}; its limits on rare values and on sites"
         + "; a signed public key for the masks" * with_key,
-        {"kind": "u1[kind]", **arrays, "min_nonzero": "i8"}
+        {"kind": "u1[kind]", **arrays, "min_nonzero": "i8", "min_sites": "i8"}
         | ({"key": "u1[key]"} if with_key else {}),
         masked=False,
+        describes_rows=False,
     )
 
 
@@ -43,6 +44,7 @@ def filled(masked: bool) -> Round:
         {"filled": "u8[d]"},
         {"features": "u1[text]"},
         masked,
+        describes_rows=False,
     )
 
 

@@ -2,14 +2,15 @@
 
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.rounds import Round, Step
-from fedpca_common.steps import average, features, products, pruning, totals
+from fedpca_common.steps import average, features, products, pruning, secret, totals
 
 KINDS = ("table", "genotypes")
 
 
 def steps_of(plan: Plan, kind: str) -> list[Step]:
     """In order, for one of the `KINDS` of data."""
-    steps = [features.step(plan, kind)]
+    steps = [Step(f"guards.{kind}", local=True), features.step(plan, kind)]
+    steps += [secret.STEP] * plan.masked
     if plan.pooled:
         steps += [totals.STEPS[kind]]
         steps += [pruning.STEP] * plan.prune

@@ -1,13 +1,27 @@
-"""Pooled PCA, from the sum of the sites' products with their scatter matrices."""
+"""Pooled PCA, from the sum of the sites' products with their scatter matrices.
+
+Sites answer in the secret rotation. One that will answer no more sends noise, and a random `stop`.
+`overlaps` is VᵀA·[the last block, this one], for the latest questions V. The watch needs it.
+"""
+
+import numpy as np
 
 from fedpca_common.protocol.rounds import Round, Step
 
-SCATTER = Round("scatter", "its scatter matrix, if there are few features", {"product": "u8[d,d]"})
+#: Numbers of columns. A site objects to each that is past its budget, and the last is no limit.
+LEVELS = np.unique(np.r_[np.arange(1, 64), np.geomspace(64, 2**20, 128).round(), 2**40]).astype(int)
+
+SCATTER = Round(
+    "scatter",
+    "its scatter matrix under the secret rotation, if there are few features and many rows",
+    {"product": "u8[d,d]", "stop": "u8"},
+)
 PRODUCT = Round(
     "product",
-    "otherwise, its scatter matrix times a few of the coordinator's vectors",
-    {"product": "word[d,b]"},
-    {"block": "float[d,b]"},
+    "otherwise, that matrix times a few of the coordinator's vectors, within its budget and only "
+    "while no one or two of its rows carry a direction",
+    {"product": "word[d,b]", "stop": "u8"},
+    {"block": "float[d,b]", "bits": "i8", "overlaps": "f8[w,c]"},
     most=lambda plan: plan.max_rounds,
 )
 STEP = Step("products.solve", (SCATTER, PRODUCT))

@@ -9,7 +9,7 @@ import errno
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,7 @@ _DISK_FAULTS = {
     sqlite3.SQLITE_NOTADB: errno.EIO,
 }
 
+_SCRUB_SECONDS = 0.2
 Migration = Callable[["Database"], None]
 _PARCELS = """
 CREATE TABLE parcels (
@@ -58,6 +59,7 @@ class Database:
         self._readers: list[sqlite3.Connection] = []
         self._kept: list[Draft] = []
         self._dropped: list[str] = []
+        self._stale_log = False
         self.connection = self._connect()
         try:
             self._prepare(schema, migrations)
@@ -65,8 +67,10 @@ class Database:
             self.close()
             raise
 
-    def _connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
+    def _connect(self, timeout: float = 30) -> sqlite3.Connection:
+        return sqlite3.connect(
+            self.path, timeout=timeout, isolation_level=None, check_same_thread=False
+        )
 
     def _prepare(self, schema: str, migrations: Sequence[Migration]) -> None:
         latest = 1 + len(migrations)
@@ -139,6 +143,18 @@ class Database:
             dropped = self._dropped
         for file in dropped:
             (self.folder / file).unlink(missing_ok=True)
+        self.scrub()
+
+    def scrub(self) -> None:
+        """Empty the write-ahead log of what was erased. A long reader puts that off."""
+        if self._stale_log:
+            with self._lock, suppress(OSError), closing(self._connect(_SCRUB_SECONDS)) as own:
+                self._stale_log = bool(self._run(own, "PRAGMA wal_checkpoint(TRUNCATE)", ())[0][0])
+
+    def erase(self, owner: str) -> None:
+        """`drop` all of an owner's parcels, and leave no copy in the log once that is committed."""
+        self.drop(owner)
+        self._stale_log = True
 
     def _commit(self) -> None:
         # An interrupted commit may have happened, so its files stay unless it surely has not.
@@ -193,6 +209,9 @@ class Database:
                 with (self.folder / file).open("rb") as stream:
                     return mapped(ParcelHeader.from_bytes(header), stream.fileno())
         return None
+
+    def names(self, owner: str) -> list[str]:
+        return [name for (name,) in self.query("SELECT name FROM parcels WHERE owner = ?", owner)]
 
     def _named_files(self) -> set[str]:
         return {file for (file,) in self.query("SELECT file FROM parcels WHERE file NOT NULL")}

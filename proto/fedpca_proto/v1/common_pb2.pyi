@@ -33,7 +33,7 @@ class ArraySpec(_message.Message):
     SHAPE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     dtype: _builtins.str
-    """"u1", "u4", "u8", "i8", "f4" or "f8" (NumPy's codes, little-endian), or "wide": a
+    """"u1", "u2", "u4", "u8", "i8", "f4" or "f8" (NumPy's codes, little-endian), or "wide": a
     512-bit integer as eight 64-bit limbs, least significant first.
     """
     @_builtins.property

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from fedpca_common.arrays import Arrays
-from fedpca_common.errors import FedPCAError, StudyFailedError
+from fedpca_common.errors import DeadlineError, FedPCAError, StudyFailedError
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.threads import one_blas_thread, thread_count
 from fedpca_common.transport.parcel import Parcel, layout_of
@@ -83,8 +83,10 @@ class Engine:
         await asyncio.gather(*tasks, return_exceptions=True)
         await asyncio.to_thread(self._computers.shutdown, cancel_futures=True)
 
-    async def create(self, plan: Plan, creator: str) -> None:
-        await asyncio.to_thread(self.store.create, plan, creator)
+    async def create(self, plan: Plan, creator: str, replaces: str = "") -> None:
+        await asyncio.to_thread(self.store.create, plan, creator, replaces)
+        if replaces in self.runs and not self.store.is_open(replaces):
+            self.runs[replaces].task.cancel()
         if plan.uid not in self.runs and self.store.is_open(plan.uid):
             _log.info("study created", extra={"study": plan.name, "site": creator})
             self._launch(plan)
@@ -155,7 +157,13 @@ class Engine:
                 run.publish(last)
                 about = {"study": run.plan.name, "round": number, "kind": last.request.kind}
                 _log.info("round opened", extra=about)
-                await self._collect(run.plan, last)
+                try:
+                    await self._collect(run.plan, last)
+                except DeadlineError as error:
+                    await loop.run_in_executor(
+                        self._computers, self._salvage, run.plan, steps, error
+                    )
+                    return
                 self.rounds_closed += 1
 
     async def _collect(self, plan: Plan, round_: OpenRound) -> None:
@@ -163,7 +171,7 @@ class Engine:
             async with asyncio.timeout(plan.deadline - time.time()):
                 await round_.complete.wait()
         except TimeoutError:
-            raise StudyFailedError(
+            raise DeadlineError(
                 f"The deadline passed with no answer to round {round_.number} from "
                 f"{', '.join(sorted(round_.awaited))}.",
                 "Create the study again, with a longer --deadline or without those sites.",
@@ -191,6 +199,14 @@ class Engine:
             )
         awaited = set(plan.sites) - self.store.answered(plan.uid, number)
         return OpenRound(number, round_, question, awaited)
+
+    def _salvage(self, plan: Plan, steps: Rounds[Arrays], error: DeadlineError) -> None:
+        """A step that has an estimate ends the study with it. Any other lets the error pass."""
+        try:
+            steps.throw(error)
+        except StopIteration as done:
+            return self.store.finish(plan.uid, done.value)
+        raise error
 
     def _reply(self, plan: Plan, closed: OpenRound) -> Reply:
         number = closed.number

@@ -20,6 +20,7 @@ from fedpca_common.errors import (
 )
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.status import Status
+from fedpca_common.steps.succession import check_successor
 from fedpca_common.storage.database import Database
 from fedpca_common.storage.drafts import Draft
 from fedpca_common.transport.parcel import Parcel, ParcelHeader
@@ -72,15 +73,19 @@ def _gone() -> StudyFailedError:
 class StudyStore:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.scrub = database.scrub
         self.draft: Callable[[ParcelHeader], Draft] = database.draft
 
-    def create(self, plan: Plan, creator: str) -> None:
-        """A member may take over the name of a failed study, so as to try again."""
+    def create(self, plan: Plan, creator: str, replaces: str = "") -> None:
+        """A member may take over the name of a failed study, or of one that it `replaces`."""
         with self._database.transaction():
             for status in self._statuses("name = ? OR uid = ?", plan.name, plan.uid):
                 if status.plan == plan:
                     return
-                replaceable = status.state == "failed" and creator in status.plan.sites
+                member = creator in status.plan.sites
+                if member and status.plan.uid == replaces:
+                    check_successor(status, plan)
+                replaceable = member and (status.state == "failed" or status.plan.uid == replaces)
                 if not replaceable or status.plan.uid == plan.uid:
                     raise InputError(
                         f"The study name {plan.name!r} is taken.",
@@ -189,7 +194,7 @@ class StudyStore:
     def _drop_rounds(self, study: str) -> None:
         self._database.query("DELETE FROM rounds WHERE study = ?", study)
         self._database.query("DELETE FROM answers WHERE study = ?", study)
-        self._database.drop(study)
+        self._database.erase(study)
 
     def question(self, study: str, number: int) -> tuple[str, Parcel] | None:
         for (kind,) in self._database.read(

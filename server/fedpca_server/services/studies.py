@@ -50,7 +50,7 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
         async with self._gate.site(context) as site:
             plan = Plan.from_proto(request.plan)
             await asyncio.to_thread(self._check_plan, plan, site)
-            await self._gate.to_the_end(self._engine.create(plan, site))
+            await self._gate.to_the_end(self._engine.create(plan, site, request.replaces))
             return pb.CreateStudyResponse(status=self._store.status(plan.uid).to_proto())
 
     def _check_plan(self, plan: Plan, creator: str) -> None:

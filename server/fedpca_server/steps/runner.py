@@ -14,6 +14,6 @@ def run_study(plan: Plan) -> Rounds[Arrays]:
     study = Study(plan)
     yield from meet(study)
     for step in steps_of(plan, study.kind):
-        if not step.local:
+        if not (step.local or (step.rounds and study.summary.unfinished)):
             yield from import_module(f"fedpca_server.steps.{step.module}").run(study) or ()
     return {**study.result, "summary": study.summary.pack()}

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from fedpca_common.arrays import Array, Arrays
 from fedpca_common.crypto import fixedpoint
+from fedpca_common.crypto.rotation import rotated_dim
 from fedpca_common.errors import StudyFailedError
 from fedpca_common.linalg.averaging import Average
 from fedpca_common.protocol.plan import Plan
@@ -77,9 +78,12 @@ class PooledTotals:
     `spread` is the root of the scatter matrix's diagonal. `single` permits float32 products.
     """
 
-    n_rows: int
     spread: Array
     single: bool
+
+    @property
+    def trace(self) -> float:
+        return float(self.spread @ self.spread)
 
 
 class Study:
@@ -91,6 +95,8 @@ class Study:
     #: The number of features in the operator.
     dim: int
     totals: PooledTotals
+    #: How many columns of products the sites will answer in all.
+    budget: int
     average: Average | None = None
     components: Array | None = None
     eigenvalues: Array | None = None
@@ -108,6 +114,15 @@ class Study:
             standardized=plan.standardize,
         )
         self._notices: dict[str, Array] = {}
+
+    @property
+    def n_rows(self) -> int:
+        return self.summary.n_rows
+
+    @property
+    def space(self) -> int:
+        """The length of the coordinator's vectors. In a masked study it cannot read them."""
+        return rotated_dim(self.dim) if self.plan.masked else self.dim
 
     def report(self, *notes: str, **facts: Any) -> None:
         """Add to the summary."""

@@ -13,7 +13,8 @@ Summary = Mapping[str, Any]
 _FAIR_AGREEMENT = 0.8
 
 _REASONS = {
-    "rare": "too few rows differ from the rest to hide them",
+    "few_sites": "too few sites have a value",
+    "rare": "the same in all rows, or in all but a few",
     "constant": "the same in all rows",
     "not_shared": "not at every site",
     "not_autosomal": "not on an autosome",
@@ -58,6 +59,10 @@ def verdict(summary: Summary) -> str:
         bound = float(Context(2, ROUND_UP).create_decimal(bound))
         return f"{what}, proven to lie within sin θ ≤ {bound:g} of {target} (0 is the same)."
     if residuals := summary["residuals"]:
+        if summary.get("component_residuals"):
+            residuals = [max(summary["component_residuals"])]
+        if summary.get("unfinished"):
+            return f"Unfinished: an estimate of {what}, with residuals up to {residuals[-1]:.1e}."
         return f"{what}, equal to {target} up to a relative residual of {residuals[-1]:.1e}."
     return f"{what}, equal to {target} up to rounding."
 
@@ -103,8 +108,7 @@ def omissions(part: Summary) -> Iterator[str]:
                 f"({_REASONS.get(reason, reason.replace('_', ' '))})"
                 + (f": {some_of(dropped)}." if listed else ".")
             )
-    for change, how in (("swapped", "alleles swapped"), ("flipped", "strand flipped")):
-        if count := part.get(change):
-            yield f"{counted(count, 'variant')} had the {how}, to match the other sites."
+    if count := part.get("flipped"):
+        yield f"{counted(count, 'variant')} had the strand flipped, to match the other sites."
     if cells := part.get("imputed_cells"):
         yield f"{counted(cells, 'missing cell')} filled with the feature's mean."

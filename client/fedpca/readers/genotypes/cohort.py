@@ -1,8 +1,10 @@
 """An open cohort: its people, its variants and their calls."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -15,6 +17,7 @@ from fedpca.readers.genotypes import chromosomes, screening
 from fedpca.readers.genotypes.options import GenotypeOptions
 from fedpca.readers.genotypes.people import Choice
 from fedpca.readers.genotypes.readers import read_genotypes
+from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError, some_of
 from fedpca_common.genetics import frequencies as genetics
 from fedpca_common.genetics import variants as lists
@@ -82,6 +85,17 @@ class Cohort(Dataset):
         store = Dosages if self.calls.dosed else PackedGenotypes
         rows = self._stored_row[variants["row"].to_numpy()]
         return store(self.calls, rows, self.options.memory_bytes)
+
+    def with_rows(self, rows: Array) -> Self:
+        part, calls = copy(self), self.calls
+        people = calls.people[rows] if calls.people.size else rows
+        part.calls = replace(calls, n_people=len(rows), people=people)
+        part.labels, part.n_rows = self.labels[rows], len(rows)
+        return part
+
+    @property
+    def ids(self) -> pl.DataFrame:
+        return self.labels
 
     def describe(self) -> list[str]:
         defaults = StudyOptions()

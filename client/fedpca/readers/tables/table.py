@@ -1,17 +1,23 @@
 """An open table: its rows, its names, and its columns as a study or a model sees them."""
 
+from copy import copy
 from itertools import compress
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from fedpca.matrices.matrix import Matrix
-from fedpca.matrices.transformed import negative_columns, transformed
+from fedpca.matrices.transformed import negative_columns, transformed, with_rows
 from fedpca.readers.dataset import Dataset
 from fedpca.readers.opening import SharedOptions
 from fedpca.readers.tables.contents import Contents
+from fedpca.readers.tables.roles import is_id_name
 from fedpca_common.arrays import Array, pack_json
 from fedpca_common.errors import InputError, some_of
 from fedpca_common.feature_names import feature_key, named_like
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Table(Dataset):
@@ -31,6 +37,23 @@ class Table(Dataset):
 
     def digest(self) -> bytes:
         return self.matrix.digest() + pack_json(self.features).tobytes()
+
+    def with_rows(self, rows: Array) -> Self:
+        part = copy(self)
+        part.matrix, part.n_rows = with_rows(self.matrix, rows, self.memory), len(rows)
+        part.labels = None if self.labels is None else self.labels[rows]
+        part._transformed = None
+        return part
+
+    @property
+    def ids(self) -> "pl.DataFrame | None":
+        """The columns that are named like IDs, or else the first that best tells the rows apart."""
+        if self.labels is None:
+            return None
+        distinct = [column for column in self.labels if column.n_unique() > len(column) / 2]
+        named = [column for column in distinct if is_id_name(column.name)]
+        chosen = named or sorted(distinct, key=lambda column: -column.n_unique())[:1]
+        return type(self.labels)(chosen) if chosen else None
 
     def describe(self) -> list[str]:
         return self.contents.describe(self.source)

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from fedpca.steps.products.solve import take_block
-from fedpca.steps.study import Study, Turns, answer_if_asked
+from fedpca.steps.study import Study
 from fedpca_common.arrays import Array, Arrays
 from fedpca_common.crypto import fixedpoint
 from fedpca_common.errors import RefusedError, StudyFailedError
 from fedpca_common.linalg import averaging
-from fedpca_common.linalg.eigensolver import Eigenpairs, block_width
-from fedpca_common.steps.average import SKETCH
+from fedpca_common.linalg.eigensolver import Eigenpairs
 
 # In `auto` a basis only has to pass a check at sin θ 0.05, and the study can do without it. So it
 # is rough, and a site that cannot find it quickly objects instead.
@@ -69,17 +68,7 @@ class Basis:
         """This site's weight in the average."""
         return self._study.rows.n_rows / self._study.pooled_rows
 
-    def sketch(self) -> Turns[bool]:
-        """Answer one wide sketch or several narrow ones, and say whether any was asked."""
-        study, plan = self._study, self._study.plan
-        whole = averaging.sketch_width(study.rows.dim, plan.k, len(plan.sites))
-
-        def product(asked: Arrays) -> Arrays:
-            block = take_block(study, asked, whole or block_width(plan.k))
-            term = averaging.projector_product(self.share, self.columns, block)
-            return {"product": fixedpoint.encode(term)}
-
-        asked = again = yield from answer_if_asked(SKETCH, product)
-        while again and not whole:
-            again = yield from answer_if_asked(SKETCH, product)
-        return asked
+    def sketch(self, asked: Arrays, most: int) -> Arrays:
+        block = take_block(self._study, asked, most)
+        term = averaging.projector_product(self.share, self.columns, block)
+        return {"product": fixedpoint.encode(self._study.rotate(term))}

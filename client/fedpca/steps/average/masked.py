@@ -1,25 +1,20 @@
 """Sends the site's basis only as its terms of masked sums."""
 
+from functools import partial
 from typing import Any
 
 from fedpca.steps.average.basis import Basis
 from fedpca.steps.products.solve import take_block
-from fedpca.steps.study import Study, Turns, answer, receive, words
+from fedpca.steps.study import Study, Turns, answer, answer_if_asked
 from fedpca_common.arrays import Arrays
 from fedpca_common.crypto import fixedpoint
-from fedpca_common.errors import RefusedError
 from fedpca_common.linalg import averaging
-from fedpca_common.steps.average import ORDER, POOLED_ROWS, ROWS
+from fedpca_common.linalg.eigensolver import block_width
+from fedpca_common.steps.average import ORDER, SKETCH
 
 
 def run(study: Study[Any, Any]) -> Turns[None]:
     basis = Basis(study)
-
-    def rows(_: Arrays) -> Arrays:
-        # A site that will refuse its basis does so before it sends any number.
-        if isinstance(basis.found, RefusedError):
-            raise basis.found
-        return {"rows": words(study.rows.n_rows)}
 
     def order(asked: Arrays) -> Arrays:
         subspace = take_block(study, asked, study.plan.k)
@@ -27,7 +22,10 @@ def run(study: Study[Any, Any]) -> Turns[None]:
             "order": fixedpoint.encode(averaging.order_term(basis.share, basis.columns, subspace))
         }
 
-    yield from answer(ROWS, rows)
-    study.learn_pooled_rows((yield from receive(POOLED_ROWS)))
-    yield from basis.sketch()
+    plan = study.plan
+    whole = averaging.sketch_width(study.space, plan.k, len(plan.sites))
+    sketch = partial(basis.sketch, most=whole or block_width(plan.k))
+    yield from answer(SKETCH, sketch)
+    while not whole and (yield from answer_if_asked(SKETCH, sketch)):
+        pass
     yield from answer(ORDER, order)

@@ -33,7 +33,7 @@ def listing(plan: Plan, cohort: Cohort) -> Arrays:
             "Check the file, and --extract.",
         )
     plan.check_kind(cohort.kind, f"{cohort.source} holds")
-    return {"variants": lists.pack_variants(offered)}
+    return {"variants": lists.pack_variants(lists.alphabetical(offered))}
 
 
 def run(study: GenotypeStudy) -> Turns[None]:

@@ -11,8 +11,11 @@ from fedpca_common.steps.features import KEYS, introduction
 
 def introduce(study: Study[Any, Any], **listing: Array) -> Turns[None]:
     plan, kind = study.plan, study.dataset.kind
-    limit = np.array(study.limits.min_nonzero, np.int64)
-    arrays = {"kind": pack_json(kind), **listing, "min_nonzero": limit}
+    limits = {
+        name: np.array(getattr(study.limits, name), np.int64)
+        for name in ("min_nonzero", "min_sites")
+    }
+    arrays = {"kind": pack_json(kind), **listing, **limits}
     if plan.masked:
         arrays["key"] = study.keyring.announcement()
     yield from answer(introduction(kind, plan.masked), lambda _: arrays)

@@ -40,6 +40,12 @@ class Selection:
         alleles: Array = self.counts[1] + 2 * self.counts[2]
         return alleles
 
+    @property
+    def uncommon(self) -> Array:
+        """The people outside the most common genotype: for a rare allele, its carriers."""
+        uncommon: Array = self.observed - self.counts.max(axis=0)
+        return uncommon
+
     def mean(self, otherwise: Array) -> Array:
         mean: Array = np.divide(
             self.alleles, self.observed, out=otherwise.astype(np.float64), where=self.observed > 0
@@ -73,6 +79,10 @@ class SharedVariants:
         if not self.variants.select(lists.PLACE).to_series().is_sorted():
             raise ProtocolError("The coordinator's variants are not in the order of the genome.")
         self._last: tuple[Array, Selection] | None = None
+
+    def select_in(self, source: PackedGenotypes, indices: Array) -> Selection:
+        """The same variants of other people from the same file."""
+        return Selection(source, self.alignment.rows[indices], self.alignment.swapped[indices])
 
     def select(self, indices: Array) -> Selection:
         """The last selection is kept, so that its counts and packed calls are made only once."""

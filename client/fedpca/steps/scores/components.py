@@ -1,5 +1,6 @@
-"""Takes the components and the summary from the result, and scores rows on them."""
+"""Turns the result's components back into features, and scores every row on them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,24 +9,90 @@ import numpy as np
 from fedpca.matrices.standardized import Standardized
 from fedpca.model.model import Model
 from fedpca.model.result import SiteFit
+from fedpca.model.rows import Projection, describe_rows
+from fedpca.model.shrinkage import shrinkage
+from fedpca.steps.guards.aside import Reason, count_reasons, reasons_of
 from fedpca.steps.study import Study
-from fedpca_common.arrays import Arrays, take
+from fedpca_common.arrays import Array, Arrays, take
+from fedpca_common.linalg.eigensolver import polish
+from fedpca_common.linalg.subspace import fix_signs
 from fedpca_common.protocol.summary import SiteSummary, Summary
 
 
 def conclude(study: Study[Any, Any], outcome: Arrays) -> None:
-    study.components = take(outcome, "components", "f", len(study.scaling.used), None)
     study.summary = Summary.unpack(take(outcome, "summary", "u", None))
+    components = study.rotate(take(outcome, "components", "f", study.space, None), back=True)
+    components = polish(components)
+    if not study.plan.pooled:
+        # A feature that no basis holds has loading 0, not the solver's rounding noise.
+        components[np.abs(components).max(axis=1) < 1e-10] = 0
+    study.components = fix_signs(components)
 
 
-def score(study: Study[Any, Any], model: Model, rows: Standardized, own: SiteSummary) -> SiteFit:
-    """`rows` has one column for each of the model's features."""
-    summary, scores = replace(study.summary, site=own), rows.scores(model.components)
+def shrinkage_of(study: Study[Any, Any]) -> Array:
+    summary = study.summary
+    if not (summary.explained_variance and summary.explained_variance_ratio):
+        return np.ones(study.components.shape[1])
+    variances = np.array(summary.explained_variance)
+    total = variances[0] / summary.explained_variance_ratio[0]
+    return shrinkage(variances, total, summary.n_rows, len(study.components))
+
+
+def score(
+    study: Study[Any, Any],
+    model: Model,
+    rows: Standardized,
+    rows_of: Callable[[Any], Standardized],
+    own: SiteSummary,
+) -> SiteFit:
+    """`rows` are the fitted ones, and `rows_of` puts another dataset on the same features."""
+    reasons, summary = reasons_of(study), study.summary
+    fitted, k = reasons == Reason.FITTED, model.components.shape[1]
+    scores, (missing, outside) = np.empty((len(reasons), k)), np.empty((2, len(reasons)))
+    parts = [(fitted, rows)]
+    if not fitted.all():
+        parts.append((~fitted, rows_of(study.everyone.with_rows(np.flatnonzero(~fitted)))))
+    for chosen, part in parts:
+        plain = scores[chosen] = part.scores(model.components)
+        missing[chosen], outside[chosen] = Projection(part, plain, plain).leftovers(model)
+    _unshrink(study, scores, fitted)
+
     if summary.explained_variance is None:
-        squares = np.einsum("ij,ij->j", scores, scores)
+        squares = np.square(scores[fitted]).sum(axis=0)
         summary = replace(
             summary,
             explained_variance=(squares / max(rows.n_rows - 1, 1)).tolist(),
             explained_variance_ratio=(squares / (rows.total_squares() or 1)).tolist(),
         )
-    return SiteFit(model, summary, scores, study.dataset.labels, rows.observed)
+    model = replace(model, extras={**model.extras, "usual_outside": _usual_outside(summary)})
+    aside = {reason.label: count for reason, count in count_reasons(reasons).items()}
+    summary = replace(summary, site=replace(own, set_aside=aside)).noting(*study.notes)
+    labels = np.array(["", *(reason.label for reason in Reason if reason)])[reasons]
+    described, everyone = describe_rows(model, labels, missing, outside), study.everyone
+    return SiteFit(model, summary, scores, everyone.labels, rows.observed, described, everyone.ids)
+
+
+def _usual_outside(summary: Summary) -> Array:
+    """A fitted row's mean squares outside the subspace."""
+    explained, share = (
+        sum(summary.explained_variance or ()),
+        sum(summary.explained_variance_ratio or ()),
+    )
+    return np.array(explained * (1 / share - 1) if 0 < share < 1 - 1e-9 else 0.0)
+
+
+def _unshrink(study: Study[Any, Any], scores: Array, fitted: Array) -> None:
+    """Put the rows that were set aside on the scale of the others.
+
+    On wide data a component is partly fitted to its own rows' noise. Another row lacks that part,
+    except for the share of it that it has from its fitted relatives.
+    """
+    if not fitted.all() and len(study.components) > study.summary.n_rows:
+        kin, inherited = study.memory.get("kin", np.empty((0, 3))), np.zeros(scores.shape)
+        row, relative = kin[:, :2].T.astype(np.int64)
+        weight = kin[:, 2] * fitted[relative]
+        # Relatives who are related to each other pass on the same noise.
+        weight /= np.maximum(np.bincount(row, weight, len(scores)), 1)[row]
+        np.add.at(inherited, row, weight[:, None] * scores[relative])
+        factor = shrinkage_of(study)
+        scores[~fitted] = ((scores - (1 - factor) * inherited) / factor)[~fitted]

@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from fedpca.model.genotypes import shrinkage
+from fedpca.matrices.standardized import Standardized
 from fedpca.model.model import Model
 from fedpca.model.result import Genetics, Weights
 from fedpca.readers.genotypes import chromosomes, screening
+from fedpca.readers.genotypes.cohort import Cohort
 from fedpca.steps.features.genotypes import GenotypeStudy
 from fedpca.steps.features.shared_variants import SharedVariants
 from fedpca.steps.scores import diagnostics
-from fedpca.steps.scores.components import score
+from fedpca.steps.scores.components import score, shrinkage_of
 from fedpca_common.arrays import Array, Arrays
 from fedpca_common.genetics import variants as lists
 from fedpca_common.genetics.variants import Fate
@@ -26,13 +27,19 @@ def conclude(study: GenotypeStudy, _: Arrays) -> None:
     account = _account(screening.on_autosomes(cohort.variants, plan.autosomes), shared, shared.fate)
     dropped = screening.count_reasons(account)
     site = SiteSummary(
-        n_rows=cohort.n_rows,
+        n_rows=study.everyone.n_rows,
         dropped=dropped,
         swapped=int(account["swapped"].sum()),
         flipped=int(account["flipped"].sum()),
         imputed_cells=int((cohort.n_rows - own.observed).sum()),
     )
-    fit = score(study, model, study.rows, site)
+
+    def rows_of(part: Cohort) -> Standardized:
+        return shared.select_in(part.matrix(shared.own), used).standardized(
+            model.center, model.weight
+        )
+
+    fit = score(study, model, study.rows, rows_of, site)
     squares = np.array(fit.facts.explained_variance) * (fit.facts.n_rows - 1)
     eigenvectors = fit.scores / np.sqrt(np.where(squares > 0, squares, 1))
 
@@ -42,7 +49,7 @@ def conclude(study: GenotypeStudy, _: Arrays) -> None:
         *chromosomes.notes(name, account),
         *diagnostics.matching_notes(name, dropped, len(shared.own)),
         *diagnostics.regional_notes(variants, model.components, plan.prune),
-        *diagnostics.outlier_notes(name, eigenvectors, fit.facts.n_rows),
+        *diagnostics.outlier_notes(name, eigenvectors[fit.rows["fitted"]], fit.facts.n_rows),
     )
     if uncalled := len(own.matrix.uncalled()):
         summary = summary.noting(
@@ -56,17 +63,13 @@ def conclude(study: GenotypeStudy, _: Arrays) -> None:
 
 
 def _model(study: GenotypeStudy) -> Model:
-    summary, scaling = study.summary, study.scaling
-    variants, factors = study.shared.variants[scaling.used], np.ones(study.components.shape[1])
-    if summary.explained_variance and summary.explained_variance_ratio:
-        variances = np.array(summary.explained_variance)
-        total = variances[0] / summary.explained_variance_ratio[0]
-        factors = shrinkage(variances, total, summary.n_rows, len(variants))
+    scaling = study.scaling
+    variants = study.shared.variants[scaling.used]
     extras = {
         "variants": lists.pack_variants(variants),
         "chromosome": _as_text(variants.select(lists.CONTIG).to_series()),
         "position": variants["position"].to_numpy(),
-        "shrinkage": factors,
+        "shrinkage": shrinkage_of(study),
     }
     features = variants.select(lists.NAME).to_series().to_list()
     kind = study.dataset.kind

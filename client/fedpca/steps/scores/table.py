@@ -6,6 +6,7 @@ import numpy as np
 
 from fedpca.matrices.standardized import Standardized
 from fedpca.model.model import Model
+from fedpca.readers.tables.table import Table
 from fedpca.steps.features.table import TableStudy
 from fedpca.steps.scores.components import score
 from fedpca.steps.totals.own_table import is_rare
@@ -32,10 +33,14 @@ def conclude(study: TableStudy, _: Arrays) -> None:
     )
     unshared = ~np.isin(np.arange(len(table.features)), shared.columns)
     own = SiteSummary(
-        n_rows=table.n_rows,
+        n_rows=study.everyone.n_rows,
         not_shared=list(compress(table.features, unshared)),
         imputed_cells=int((table.n_rows - observed).sum()),
         rare=None if plan.pooled else list(compress(shared.features, is_rare(study))),
     )
-    rows = Standardized(shared.matrix, shared.columns, scaling.center, weight)
-    study.fit = score(study, model, rows, own)
+
+    def rows_of(part: Table) -> Standardized:
+        matrix = part.rows(plan.transform, shared.columns)
+        return Standardized(matrix, shared.columns, scaling.center, weight)
+
+    study.fit = score(study, model, rows_of(table), rows_of, own)

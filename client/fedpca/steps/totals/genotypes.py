@@ -5,24 +5,27 @@ from functools import partial
 import numpy as np
 
 from fedpca.steps.features.genotypes import GenotypeStudy, narrowed, scale
-from fedpca.steps.features.shared_variants import Selection
-from fedpca.steps.study import Turns, answer, receive, words
+from fedpca.steps.study import Turns, answer, answer_if_asked, receive, words
+from fedpca.steps.totals.counts import counts, set_budget
 from fedpca_common.arrays import Array, Arrays, take
 from fedpca_common.genetics import frequencies
-from fedpca_common.steps.totals import CALL_COUNTS, CALL_TOTALS, KEPT, SCALING
+from fedpca_common.genetics.variants import is_palindromic
+from fedpca_common.steps import totals
 
 
 def run(study: GenotypeStudy) -> Turns[None]:
-    shared, agreed = study.shared, study.scaling.used
-    yield from answer(CALL_COUNTS, partial(_counts, study, shared.select(agreed)))
-    kept = narrowed((yield from receive(KEPT)), agreed)
-    yield from answer(CALL_TOTALS, partial(_totals, study, shared.select(kept)))
-    notice = yield from receive(SCALING)
-    used = narrowed(notice, kept)
+    used = study.scaling.used
+    yield from answer(totals.CALL_COUNTS, partial(_counts, study, used))
+    used = narrowed((yield from receive(totals.KEPT)), used)
+    if (yield from answer_if_asked(totals.FREQUENCY, partial(_frequent, study, used))):
+        used = narrowed((yield from receive(totals.FREQUENT)), used)
+    set_budget(study, len(used))
+    yield from answer(totals.CALL_TOTALS, partial(_totals, study, used))
+    notice = yield from receive(totals.SCALING)
     center, weight, squares = (
         take(notice, name, "f", len(used)) for name in ("center", "weight", "squares")
     )
-    study.learn_totals(notice, squares, weight)
+    study.learn_spread(squares, weight)
     _scale(study, used, center, weight)
 
 
@@ -39,27 +42,40 @@ def _scale(study: GenotypeStudy, used: Array, center: Array, weight: Array) -> N
     scale(study, used, center, weight)
 
 
-def _counts(study: GenotypeStudy, own: Selection, asked: Arrays) -> Arrays:
-    """For each genotype, the people who have another one, counted only up to the limit.
-
-    A variant at which nearly everyone is alike would give away the few who are not.
-    """
-    others = np.minimum(own.observed - own.counts, max(study.limits.accept(asked), 1))
-    if study.plan.within_site:
-        # Centring removes each site's own most common genotype.
-        others[:] = others.min(axis=0)
+def _counts(study: GenotypeStudy, used: Array, asked: Arrays) -> Arrays:
+    own = study.shared.select(used)
+    unclear = is_palindromic(study.shared.variants)[used]
     return {
-        "rows": words(own.matrix.shape[0]),
-        "observed": words(own.observed),
-        "others": words(others),
+        **counts(study, asked, own.observed, lambda _: own.uncommon),
+        "plain": _order(study, "plain", own.swapped[~unclear & unclear.any()]),
+        "palindromic": _order(study, "palindromic", own.swapped[unclear]),
     }
 
 
-def _totals(study: GenotypeStudy, own: Selection, _: Arrays) -> Arrays:
+def _order(study: GenotypeStudy, purpose: str, swapped: Array) -> Array:
+    """Shuffled and turned in secret, so that the sum shows only how often the sites differ."""
+    assert study.secret
+    sample = swapped[study.secret.permutation(purpose, len(swapped))[: totals.STRAND_SAMPLE]]
+    return np.asarray(sample ^ study.secret.bits(f"{purpose} sides", len(sample)), np.uint16)
+
+
+def _frequent(study: GenotypeStudy, used: Array, _: Arrays) -> Arrays:
+    """The two alleles are in a secret order, so a failed test does not name the rarer."""
+    assert study.secret
+    own = study.shared.select(used)
+    margins = frequencies.frequency_margins(study.plan, own.alleles, own.observed)
+    margins = np.where(study.secret.bits("alleles", len(used)), margins[::-1], margins)
+    most = 2 * study.pooled_rows * frequencies.maf_fraction(study.plan).denominator
+    return {"frequent": study.blind("frequent", margins, most)}
+
+
+def _totals(study: GenotypeStudy, used: Array, _: Arrays) -> Arrays:
+    own = study.shared.select(used)
     squares = own.counts[1] + 4 * own.counts[2]
     if study.plan.within_site:
         squares = own.matrix.moments.squares[own.columns]
     return {
-        "alleles": words(own.alleles),
+        "alleles": own.alleles.astype(np.uint32),
         "squares": words(np.ceil(squares * frequencies.SQUARE_UNIT)),
+        "budget": study.budget.objections(),
     }

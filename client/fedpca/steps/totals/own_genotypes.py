@@ -11,8 +11,8 @@ from fedpca_common.genetics.variants import Fate
 def _filter(study: GenotypeStudy) -> Array:
     plan, used = study.plan, study.scaling.used
     own = study.shared.select(used)
-    others, least = own.observed - own.counts.max(axis=0), study.limits.min_nonzero
-    fate = frequencies.fate_by_counts(plan, own.matrix.shape[0], own.observed, others, least)
+    common = own.uncommon >= max(study.limits.min_nonzero, 1)
+    fate = frequencies.fate_by_counts(plan, own.matrix.shape[0], own.observed, common)
     low = frequencies.fate_by_frequency(plan, own.alleles, own.observed)
     fate = np.where(fate == Fate.USED, low, fate)
     center, weight = frequencies.scaling(own.alleles, own.observed)

@@ -5,12 +5,13 @@ import numpy as np
 from fedpca.matrices.standardized import Standardized, unit_weights
 from fedpca.steps.features.table import TableStudy
 from fedpca.steps.study import Scaling
+from fedpca.steps.totals.table import uncommon
 from fedpca_common.arrays import Array, Arrays
 
 
 def is_rare(study: TableStudy) -> Array:
     least = study.limits.min_nonzero
-    return study.dataset.matrix.count_nonzero(least)[study.shared.columns] < least
+    return uncommon(study, max(least, 1)) < least
 
 
 def run(study: TableStudy) -> None:

@@ -5,9 +5,12 @@ from functools import partial
 import numpy as np
 
 from fedpca.matrices.standardized import Standardized
+from fedpca.matrices.uncommon import count_uncommon
 from fedpca.steps.features.table import TableStudy
+from fedpca.steps.guards.aside import reasons_of
 from fedpca.steps.study import Scaling, Turns, answer, receive, take_indices, words
-from fedpca_common.arrays import Arrays, take
+from fedpca.steps.totals.counts import counts, set_budget
+from fedpca_common.arrays import Array, Arrays, take
 from fedpca_common.crypto import fixedpoint
 from fedpca_common.errors import ProtocolError
 from fedpca_common.steps.totals import CELL_COUNTS, CELL_TOTALS, KEPT, SCALING
@@ -19,26 +22,36 @@ def run(study: TableStudy) -> Turns[None]:
     kept = take_indices((yield from receive(KEPT)), "columns", len(columns))
     moments = matrix.moments.select(columns[kept])
     mean = np.zeros(len(kept)) if study.plan.within_site else moments.mean
-    yield from answer(
-        CELL_TOTALS, lambda _: fixedpoint.encode_moments(moments.count, mean, moments.squares)
-    )
+    set_budget(study, len(kept))
+
+    def totals(_: Arrays) -> Arrays:
+        encoded = fixedpoint.encode_moments(moments.count, mean, moments.squares)
+        return {**encoded, "budget": study.budget.objections()}
+
+    yield from answer(CELL_TOTALS, totals)
     notice = yield from receive(SCALING)
     conclude(study, notice)
     used, center, weight = study.scaling.used, study.scaling.center, study.scaling.weight
     if not np.isin(used, kept).all():
         raise ProtocolError("The coordinator asks for products with a rare feature.")
-    study.learn_totals(notice, take(notice, "squares", "f", len(columns))[used], weight[used])
+    study.learn_spread(take(notice, "squares", "f", len(columns))[used], weight[used])
     study.rows = Standardized(matrix, columns[used], center[used], weight[used])
 
 
+def uncommon(study: TableStudy, enough: int) -> Array:
+    """A row that is entered twice counts once."""
+    table = study.dataset
+    if (copies := study.memory.get("copies", np.empty(0))).size:
+        table = study.everyone.with_rows(
+            np.setdiff1d(np.flatnonzero(reasons_of(study) == 0), copies)
+        )
+    return count_uncommon(table.matrix, enough, table.memory)[study.shared.columns]
+
+
 def _counts(study: TableStudy, asked: Arrays) -> Arrays:
-    table, columns = study.dataset, study.shared.columns
-    return {
-        "rows": words(table.n_rows),
-        "single": words(study.shared.matrix.single),
-        "observed": words(table.matrix.moments.count[columns]),
-        "nonzero": words(table.matrix.count_nonzero(study.limits.accept(asked))[columns]),
-    }
+    observed = study.dataset.matrix.moments.count[study.shared.columns]
+    single = words(study.shared.matrix.single)
+    return {"single": single, **counts(study, asked, observed, partial(uncommon, study))}
 
 
 def conclude(study: TableStudy, arrays: Arrays) -> None:

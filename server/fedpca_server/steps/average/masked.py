@@ -7,48 +7,41 @@ from fedpca_common.crypto import fixedpoint
 from fedpca_common.errors import StudyFailedError
 from fedpca_common.linalg import averaging
 from fedpca_common.linalg.averaging import AVERAGE_TOLERANCE, Average
-from fedpca_common.linalg.eigensolver import Lanczos, orthonormalize
-from fedpca_common.steps.average import ORDER, POOLED_ROWS, ROWS, SKETCH
-from fedpca_server.steps.study import Rounds, Study, check_counts
+from fedpca_common.linalg.eigensolver import Davidson, orthonormalize
+from fedpca_common.steps.average import ORDER, SKETCH
+from fedpca_server.steps.study import Rounds, Study
 
 
 def run(study: Study) -> Rounds[None]:
-    n_rows = int((yield from study.ask(ROWS)).total["rows"])
-    check_counts(n_rows)
-    study.announce(POOLED_ROWS, rows=np.array(n_rows, np.int64))
-    average, settled = yield from masked_average(study, AVERAGE_TOLERANCE, study.plan.max_rounds)
-    if not settled:
-        raise unsettled()
+    average = yield from _average(study)
     reply = yield from study.ask(ORDER, {"block": average.subspace}, k=average.subspace.shape[1])
     average = Average(reply.question["block"], average.factor)
-    settle(study, n_rows, average, fixedpoint.decode(reply.total["order"]))
+    settle(study, average, fixedpoint.decode(reply.total["order"]))
 
 
-def settle(study: Study, n_rows: int, average: Average, order: Array) -> None:
+def settle(study: Study, average: Average, order: Array) -> None:
     """Take the average as the study's components."""
-    components = average.in_order(order)
-    # A feature that no basis holds has loading 0, not the solver's rounding noise.
-    components[np.abs(components).max(axis=1, initial=0) < 1e-10] = 0
-    study.average, study.components = average, components
-    study.report(n_rows=n_rows)
+    study.average, study.components = average, average.in_order(order)
 
 
-def masked_average(study: Study, tol: float, most: int) -> Rounds[tuple[Average, bool]]:
-    """The average from masked products with P: one if it fits, else up to `most` narrow ones.
-
-    The second value says whether it reached `tol`.
-    """
-    plan, dim = study.plan, study.dim
-    width = averaging.sketch_width(dim, plan.k, len(plan.sites))
-    if width is not None:
-        rng = np.random.default_rng(0)
-        probe = orthonormalize(rng.random((dim, width)) - 0.5, rng)
-        probe, product = yield from _sketch(study, probe, 0.0)
-        return averaging.nystrom(probe, product, plan.k), True
-    solver = Lanczos(dim, plan.k, tol)
-    while not solver.converged and solver.products < most:
+def _average(study: Study) -> Rounds[Average]:
+    """One product if that fits in a message, and else narrow ones."""
+    plan = study.plan
+    if width := averaging.sketch_width(study.space, plan.k, len(plan.sites)):
+        return (yield from sketch_once(study, width))
+    solver = Davidson(study.space, plan.k, AVERAGE_TOLERANCE)
+    while not solver.converged:
+        if solver.products == plan.max_rounds:
+            raise unsettled()
         solver.absorb(*(yield from _sketch(study, solver.block, solver.residual)))
-    return Average.of(solver.result()), solver.converged
+    return Average.of(solver.result())
+
+
+def sketch_once(study: Study, width: int) -> Rounds[Average]:
+    rng = np.random.default_rng(0)
+    probe = orthonormalize(rng.random((study.space, width)) - 0.5, rng)
+    probe, product = yield from _sketch(study, probe, 0.0)
+    return averaging.nystrom(probe, product, study.plan.k)
 
 
 def _sketch(study: Study, block: Array, residual: float) -> Rounds[tuple[Array, Array]]:

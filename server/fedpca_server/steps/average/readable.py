@@ -28,7 +28,8 @@ def run(study: Study) -> Rounds[None]:
         raise unsettled()
     average = averaging.Average.of(pairs)
     order = np.sum([averaging.order_term(*term, average.subspace) for term in terms()], axis=0)
-    settle(study, n_rows, average, order)
+    study.report(n_rows=n_rows)
+    settle(study, average, order)
 
 
 def _check_basis(answer: Arrays) -> None:

@@ -55,9 +55,9 @@ def harmonise(plan: Plan, list_of: Callable[[str], pl.DataFrame]) -> VariantMatc
                 "letters ACGT for alleles.",
             )
         fate[~alignment.fits] = Fate.ALLELES_DIFFER
-        if alignment.doubts_strand(palindromic):
+        if alignment.flipped.any():
             doubted.append(site)
-    fate[~variants.select(_BOTH_KNOWN).to_series().to_numpy()] = Fate.MONOMORPHIC
+    fate[~variants.select(_BOTH_KNOWN).to_series().to_numpy()] = Fate.RARE
 
     notes = []
     if by_id and plan.match == "auto":

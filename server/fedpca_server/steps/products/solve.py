@@ -1,49 +1,139 @@
 """Feeds the sites' masked products to the eigensolver, unless the average was good enough."""
 
+import numpy as np
+
 from fedpca_common.crypto import fixedpoint
-from fedpca_common.errors import StudyFailedError
-from fedpca_common.linalg.eigensolver import Eigenpairs, Lanczos, is_narrow, solve_dense
+from fedpca_common.errors import DeadlineError, RefusedError, StudyFailedError
+from fedpca_common.linalg.eigensolver import Davidson, Eigenpairs, is_narrow, solve_dense
+from fedpca_common.linalg.proof import ACCEPTED_SIN_THETA
 from fedpca_common.steps.products import PRODUCT, SCATTER
+from fedpca_server.steps.products.budget import choose_width, is_roomy
 from fedpca_server.steps.study import Rounds, Study
+
+_STOPS = {
+    "budget": (
+        "the sites' budget of columns ended, past which rows could be rebuilt",
+        "More rows at the smaller sites, or fewer features, allow more. Earlier studies of the "
+        "same rows count too, and --max-columns is each site's limit.",
+    ),
+    "watch": (
+        "a site answered no more, since one or two of its rows would have shown, as outliers and "
+        "people with a duplicate or a relative at another site do",
+        "That site alone is told which rows. Create the study again without them.",
+    ),
+}
 
 
 def run(study: Study) -> Rounds[None]:
     if study.components is None:
-        pairs = yield from (_at_once if is_narrow(study.dim, study.plan.k) else _iterate)(study)
+        whole = is_narrow(study.dim, study.plan.k) and study.dim <= _left(study)
+        pairs = yield from (_at_once if whole else _iterate)(study)
         study.components, study.eigenvalues = pairs.vectors, pairs.values
         study.report(refined=True)
 
 
+def _left(study: Study) -> int:
+    return study.budget - study.summary.product_columns
+
+
+def count_columns(study: Study, columns: int) -> None:
+    summary = study.summary
+    study.report(
+        product_rounds=summary.product_rounds + 1, product_columns=summary.product_columns + columns
+    )
+
+
 def _at_once(study: Study) -> Rounds[Eigenpairs]:
-    reply, spread = (yield from study.ask(SCATTER, d=study.dim)), study.totals.spread
-    study.report(product_rounds=study.summary.product_rounds + 1)
-    return solve_dense(fixedpoint.decode(reply.total["product"], spread, spread), study.plan.k)
+    total = (yield from study.ask(SCATTER, d=study.space)).total
+    if total["stop"]:
+        raise _refusal("watch")
+    count_columns(study, study.dim)
+    return solve_dense(fixedpoint.decode(total["product"], study.totals.trace), study.plan.k)
 
 
 def _iterate(study: Study) -> Rounds[Eigenpairs]:
-    plan, totals = study.plan, study.totals
-    guess = study.average.subspace if study.average else None
-    solver = Lanczos(study.dim, plan.k, plan.tol, single=totals.single, guess=guess)
+    plan, guess = study.plan, study.average.subspace if study.average and is_roomy(study) else None
+    solver = Davidson(
+        study.space,
+        plan.k,
+        plan.tol,
+        width=choose_width(study),
+        single=study.totals.single,
+        guess=guess,
+    )
     while not solver.converged:
+        if _left(study) <= 0:
+            return _converged_part(study, solver, "budget")
         if solver.products == plan.max_rounds:
             raise StudyFailedError(
                 f"The study did not converge in its {plan.max_rounds} product rounds: the "
                 f"residual is {solver.residual:.1e}, and --tol is {plan.tol:g}.",
                 "Create it again with a larger --max-rounds or --tol, or a smaller -k.",
             )
-        reply = yield from study.ask(
-            PRODUCT,
-            {"block": solver.block},
-            residual=solver.residual,
-            d=study.dim,
-            b=solver.block.shape[1],
-            word=fixedpoint.product_word(plan, totals.n_rows, solver.block),
-        )
-        block = reply.question["block"]
-        bounds = fixedpoint.product_bounds(totals.spread, block)
-        solver.absorb(block, fixedpoint.decode(reply.total["product"], *bounds))
-        study.report(
-            product_rounds=study.summary.product_rounds + 1,
-            residuals=(*study.summary.residuals, solver.residual),
-        )
+        try:
+            if not (yield from _multiply(study, solver)):
+                return _converged_part(study, solver, "watch")
+        except DeadlineError as error:
+            return _estimate(study, solver, error)
     return solver.result()
+
+
+def _multiply(study: Study, solver: Davidson) -> Rounds[bool]:
+    """One round of products. It returns false if a site answers no more."""
+    plan, block, trace = study.plan, solver.block[:, : _left(study)], study.totals.trace
+    noise = fixedpoint.rounding_norm(
+        fixedpoint.product_bound(trace, study.space, "u4"), study.space, len(plan.sites), "u4"
+    )
+    # A Ritz value never exceeds the eigenvalue, so this errs towards the wider word.
+    short = (
+        block.dtype == np.float32 and noise <= plan.tol / 4 * solver.values[plan.k - 1 :][:1].sum()
+    )
+    word = "u4" if short else "u8"
+    question = {
+        "block": block,
+        "bits": np.array(32 if short else 64, np.int64),
+        "overlaps": solver.overlaps(block),
+    }
+    reply = yield from study.ask(
+        PRODUCT, question, residual=solver.residual, d=study.space, b=block.shape[1], word=word
+    )
+    if reply.total["stop"]:
+        return False
+    bound = fixedpoint.product_bound(trace, study.space, word)
+    solver.absorb(reply.question["block"], fixedpoint.decode(reply.total["product"], bound))
+    count_columns(study, block.shape[1])
+    study.report(residuals=(*study.summary.residuals, solver.residual))
+    return True
+
+
+def _refusal(why: str) -> RefusedError:
+    cause, next_step = _STOPS[why]
+    return RefusedError(f"No component had converged when {cause}.", next_step)
+
+
+def _converged_part(study: Study, solver: Davidson, why: str) -> Eigenpairs:
+    # The default is content with the angle at which it accepts the average.
+    pairs = solver.result(angle=ACCEPTED_SIN_THETA * study.plan.uses_bases)
+    cause, next_step = _STOPS[why]
+    if not pairs.values.size:
+        raise _refusal(why)
+    if len(pairs.values) < study.plan.k:
+        note = f"Only {len(pairs.values)} of the {study.plan.k} components had converged when"
+        study.report(f"{note} {cause}. {next_step}", stopped=why)
+    study.report(component_residuals=(pairs.residuals / pairs.values).tolist())
+    return pairs
+
+
+def _estimate(study: Study, solver: Davidson, error: DeadlineError) -> Eigenpairs:
+    """Going on without the site would show its part, so the others get what there is."""
+    pairs = solver.result(angle=1)
+    if not pairs.values.size:
+        raise error
+    study.report(
+        f"Unfinished. {error.cause} This is the estimate so far, of which the first "
+        f"{solver.settled} components have converged. summary.json gives each one's residual.",
+        stopped="deadline",
+        unfinished=error.cause,
+        component_residuals=(pairs.residuals / pairs.values).tolist(),
+    )
+    return pairs

@@ -4,49 +4,68 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedpca_common.arrays import Array
+from fedpca_common.arrays import Array, Arrays
+from fedpca_common.crypto.secret import passes
 from fedpca_common.genetics import frequencies
+from fedpca_common.genetics import variants as lists
 from fedpca_common.genetics.variants import Fate
-from fedpca_common.steps.totals import CALL_COUNTS, CALL_TOTALS, KEPT, SCALING
+from fedpca_common.steps import totals
 from fedpca_server.steps.features.genotypes import remaining
-from fedpca_server.steps.study import PooledTotals, Rounds, Study, check_counts
+from fedpca_server.steps.products.budget import lowest_budget
+from fedpca_server.steps.study import PooledTotals, Rounds, Study
+from fedpca_server.steps.totals.counts import count
 
 
 def run(study: Study) -> Rounds[None]:
-    plan, fate, least = study.plan, study.result["fate"], study.strictest("min_nonzero")
-    columns = remaining(study)
-    reply = yield from study.ask(CALL_COUNTS, {"enough": np.array(least, np.int64)}, d=study.dim)
-    counts = {name: total.view(np.int64) for name, total in reply.total.items()}
-    n_rows, observed, others = int(counts["rows"]), counts["observed"], counts["others"].min(axis=0)
-    check_counts(n_rows, observed)
-    fate[columns] = frequencies.fate_by_counts(plan, n_rows, observed, others, least)
-    observed = observed[fate[columns] == Fate.USED]
-    study.announce(KEPT, columns=remaining(study))
-
-    total = (yield from study.ask(CALL_TOTALS, d=study.dim)).total
-    alleles, squares = total["alleles"].view(np.int64), total["squares"] / frequencies.SQUARE_UNIT
+    observed = yield from _filter(study)
+    total = (yield from study.ask(totals.CALL_TOTALS, d=study.dim)).total
+    alleles, squares = total["alleles"].astype(np.int64), total["squares"] / frequencies.SQUARE_UNIT
     center, weight = frequencies.scaling(alleles, observed)
-    if not plan.within_site:
+    if not study.plan.within_site:
         squares -= alleles * center
     study.result |= {"alleles": alleles, "observed": observed}
-    study.totals = PooledTotals(n_rows, np.sqrt(squares) * weight, single=True)
-    stay = drop(study, frequencies.fate_by_frequency(plan, alleles, observed))
-    study.announce(
-        SCALING,
-        columns=remaining(study),
-        center=center[stay],
-        weight=weight[stay],
-        squares=squares[stay],
-        rows=np.array(n_rows, np.int64),
-    )
+    study.budget = lowest_budget(total)
+    study.totals = PooledTotals(np.sqrt(squares) * weight, single=True)
+    study.report(imputed_cells=int((study.n_rows - observed).sum()))
+    study.announce(totals.SCALING, center=center, weight=weight, squares=squares)
 
 
-def drop(study: Study, fates: Array) -> Array:
-    """Give each variant that is left one of `fates`, and return which of them stay."""
-    result, totals, stay = study.result, study.totals, fates == Fate.USED
+def _filter(study: Study) -> Rounds[Array]:
+    """Fill in the fates, and return the people with a call at each variant that is left."""
+    plan, fate, columns = study.plan, study.result["fate"], remaining(study)
+    palindromic = lists.is_palindromic(lists.unpack_variants(study.result["variants"]))[columns]
+    unclear = min(int(palindromic.sum()), totals.STRAND_SAMPLE)
+    plain = min(int(np.sum(~palindromic)), totals.STRAND_SAMPLE) if unclear else 0
+    counts = yield from count(study, totals.CALL_COUNTS, p=plain, q=unclear)
+    fates = frequencies.fate_by_counts(plan, study.n_rows, counts.observed, counts.common)
+    fates[~counts.widespread & (fates != Fate.MISSING_CALLS)] = Fate.FEW_SITES
+    if _strands_differ(counts.total, len(plan.sites)):
+        fates[palindromic] = Fate.STRAND_AMBIGUOUS
+        study.report(
+            f"{palindromic.sum():,} A/T and C/G variants were dropped, since the sites order their "
+            "alleles less alike than those of other variants, as if their strands differ.",
+            strands_differ=True,
+        )
+    fate[columns] = fates
+    study.announce(totals.KEPT, columns=(kept := remaining(study)))
+    # In a small study, a variant that is not rare passes --maf too.
+    if 2 * study.n_rows * plan.maf > max(study.strictest("min_nonzero"), 1):
+        total = (yield from study.ask(totals.FREQUENCY, d=study.dim)).total
+        fate[kept[~passes(total["frequent"]).all(axis=0)]] = Fate.LOW_FREQUENCY
+        study.announce(totals.FREQUENT, columns=remaining(study))
+    return np.asarray(counts.observed[fate[columns] == Fate.USED])
+
+
+def _strands_differ(total: Arrays, sites: int) -> bool:
+    """For unnamed variants, the totals count the sites on one side. Here, the pairs that differ."""
+    plain, palindromic = (total[name].astype(np.int64) for name in ("plain", "palindromic"))
+    return lists.strands_differ(plain * (sites - plain), palindromic * (sites - palindromic))
+
+
+def drop(study: Study, fates: Array) -> None:
+    """After the totals, give each variant that is left one of `fates`."""
+    result, stay = study.result, fates == Fate.USED
     result["fate"][remaining(study)] = fates
     result |= {name: result[name][stay] for name in ("alleles", "observed")}
-    study.totals = replace(totals, spread=totals.spread[stay])
-    missing = int((totals.n_rows - result["observed"]).sum())
-    study.report(n_rows=totals.n_rows, imputed_cells=missing)
-    return np.asarray(stay)
+    study.totals = replace(study.totals, spread=study.totals.spread[stay])
+    study.report(imputed_cells=int((study.n_rows - result["observed"]).sum()))

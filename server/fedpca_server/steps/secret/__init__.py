@@ -1,0 +1,1 @@
+"""A seed that the sites share, and the coordinator cannot read."""
