@@ -117,6 +117,34 @@ def generate(n=150, d=600, groups=4, fst=0.1, missing=0.01, seed=0):
     return Genotypes(calls, np.array(bim, object), np.array(fam, object))
 
 
+def offspring(first, second, rng):
+    """A child of each pair of people. Phase is drawn at random, and crosses over each 100 Mb."""
+    chromosome, position = first.bim[:, CHROM], first.bim[:, POS].astype(int)
+    chance = np.where(np.r_[True, chromosome[1:] != chromosome[:-1]], 0.5, 0)
+    chance = np.maximum(chance, np.clip(np.diff(position, prepend=0) / 1e8, 0, 0.5))
+    gametes = []
+    for parent in (first, second):
+        strand = np.cumsum(rng.random(parent.calls.shape) < chance, axis=1) % 2
+        phase = getattr(parent, "phase", rng.integers(2, size=strand.shape))
+        gametes.append(np.where(parent.calls == 1, phase ^ strand, parent.calls // 2))
+    calls = np.where(np.minimum(*gametes) < 0, -1, sum(gametes)).astype(np.int8)
+    fam = first.fam.copy()
+    fam[:, 1] = fam[:, 1] + "+" + second.fam[:, 1]
+    return Child(calls, first.bim, fam, gametes[0])
+
+
+@dataclass(frozen=True)
+class Child(Genotypes):
+    """`phase` is the allele from the first parent."""
+
+    phase: np.ndarray
+
+
+def together(*parts):
+    calls, fam = (np.vstack([getattr(part, name) for part in parts]) for name in ("calls", "fam"))
+    return Genotypes(calls, parts[0].bim, fam)
+
+
 def means(calls):
     return np.maximum(calls, 0).sum(axis=0) / np.maximum((calls >= 0).sum(axis=0), 1)
 

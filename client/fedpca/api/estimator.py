@@ -2,7 +2,7 @@
 
 import inspect
 from numbers import Integral
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,13 +10,17 @@ from numpy.typing import ArrayLike
 from fedpca.matrices.standardized import Standardized, unit_weights
 from fedpca.model.components import component_names
 from fedpca.model.model import Model
-from fedpca.readers.tables.options import TableOptions
-from fedpca.readers.tables.readers import open_table
+from fedpca.model.shrinkage import shrinkage
+from fedpca.readers.dataset import Dataset
+from fedpca.readers.sources import ReadOptions, open_dataset
 from fedpca.readers.tables.table import Table
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError, StudyFailedError
 from fedpca_common.linalg.subspace import fix_signs
 from fedpca_common.options import check_range
+
+if TYPE_CHECKING:
+    from fedpca.readers.genotypes.cohort import Cohort
 
 
 class PCA:
@@ -24,6 +28,9 @@ class PCA:
 
     It takes any table that `simulate` takes, and neither copies nor changes an array. Missing
     cells take their column's mean. Signs and the n − 1 convention are scikit-learn's.
+
+    Genotypes are scaled as in a study, on every autosomal variant that varies. `transform` corrects
+    their scores for shrinkage, so take those of the fitted people from `fit_transform`.
 
     Args:
         n_components: How many to find. None means min(rows, features).
@@ -53,38 +60,53 @@ class PCA:
         self.tol = tol
         self.memory = memory
 
-    def _open(self, data: object) -> Table:
-        if isinstance(data, Table):
-            return data
-        return open_table(data, TableOptions(memory=self.memory))
+    def _open(self, data: object) -> Dataset:
+        return open_dataset(data, ReadOptions(memory=self.memory))
 
     def fit(self, X: object, y: object = None) -> Self:
         """Find the components of X. `y` is ignored."""
+        self._fit(self._open(X))
+        return self
+
+    def _fit(self, table: Dataset) -> Standardized:
         check_range("tol", self.tol, 1e-12, 1e-2)
-        table = self._open(X)
-        (n, d), moments = table.matrix.shape, table.matrix.moments
+        if isinstance(table, Table):
+            moments, n = table.matrix.moments, table.n_rows
+            d, mean = len(moments.mean), moments.mean
+            weight = unit_weights(moments.squares, n) if self.standardize else np.ones(d)
+            rows = Standardized(table.matrix, np.arange(d), mean, weight)
+        else:
+            from fedpca.model import genotypes
+
+            variants, rows, mean, weight = genotypes.scaled(cast("Cohort", table))
+            n, d = rows.n_rows, rows.dim
         k = min(n, d) if self.n_components is None else self.n_components
         if not isinstance(k, Integral) or not 1 <= k <= min(n, d) or n < 2:
             raise InputError(
                 f"n_components is {k!r}, and {table.source} has {n:,} rows and {d:,} features.",
                 f"Give two rows or more, and a whole number from 1 to {min(n, d):,}.",
             )
-        weight = unit_weights(moments.squares, n) if self.standardize else np.ones(d)
-        rows = Standardized(table.matrix, np.arange(d), moments.mean, weight)
         pairs = rows.principal_axes(k, tol=self.tol)
         if not pairs.converged:
             raise StudyFailedError("The components did not converge.", "Raise tol.")
         components = fix_signs(_complete(pairs.vectors, k))
         squares = np.pad(pairs.values, (0, k - len(pairs.values)))
 
-        self.model_ = Model("table", table.features, table.named, components, moments.mean, weight)
+        if isinstance(table, Table):
+            self.model_ = Model("table", table.features, table.named, components, mean, weight)
+        else:
+            factors = shrinkage(squares / (n - 1), rows.total_squares() / (n - 1), n, d)
+            extras = genotypes.model_extras(variants, factors)
+            extras |= genotypes.score_spread(squares / (n - 1), n)
+            names = genotypes.names_of(variants)
+            self.model_ = Model(table.kind, names, True, components, mean, weight, extras)
         self.components_: Array = components.T
-        self.mean_: Array = moments.mean
+        self.mean_: Array = mean
         self.singular_values_: Array = np.sqrt(squares)
         self.explained_variance_: Array = squares / (n - 1)
         self.explained_variance_ratio_: Array = squares / (rows.total_squares() or 1)
         self.n_components_, self.n_samples_, self.n_features_in_ = k, n, d
-        return self
+        return rows
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -106,9 +128,9 @@ class PCA:
         return self._wrap(self._fitted().project(self._open(X)), X)
 
     def fit_transform(self, X: object, y: object = None) -> Array:
-        """`fit`, then `transform`, reading X once."""
-        table = self._open(X)
-        return self._wrap(self.fit(table).model_.project(table), X)
+        """`fit`, and the scores of X, which is read once."""
+        rows = self._fit(self._open(X))
+        return self._wrap(rows.scores(self.model_.components), X)
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """The rows that these scores stand for, in the features' own units."""

@@ -118,6 +118,10 @@ def project(
     out.parent.mkdir(parents=True, exist_ok=True)
     write_scores(out, found.scores, dataset.labels)
     write_rows(rows_path(out), describe_projected(saved, found), dataset.ids)
+    if dataset.kind == "genotypes" and dataset.ids is not None:
+        from fedpca.output.plink import write_projected
+
+        write_projected(out, saved, dataset.ids, found.scores)
     for doubt in doubts:
         print(doubt.message)
     print(

@@ -122,7 +122,7 @@ class Calls:
             bed[places] = part.codes(own, self.n_listed)
         return frozen(bed), np.arange(len(rows))
 
-    def levels(self, rows: Array, span: slice = slice(None)) -> Array:
+    def levels(self, rows: Array, span: slice | Array = slice(None)) -> Array:
         """These variants' levels, for a `span` of the picked people."""
         people = (self.people if len(self.people) else np.arange(self.n_people))[span]
         levels = np.empty((len(rows), len(people)), np.uint8)

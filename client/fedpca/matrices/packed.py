@@ -50,6 +50,10 @@ class PackedGenotypes(Matrix):
             chosen.counts = self.counts[columns]
         return chosen
 
+    def levels(self, columns: Array, people: slice | Array) -> Array:
+        """Some variants by some people, as `Calls.levels` gives them."""
+        return self._calls.levels(self.rows[columns], people)
+
     def _pack(self, start: int, stop: int, panel: Array) -> Array:
         calls, (bed, rows) = self._calls, self._calls.bed(self.rows[start:stop])
         quads = np.empty(bed.shape[1], np.uint32)

@@ -6,16 +6,56 @@ import numpy as np
 import polars as pl
 
 from fedpca.matrices.packed import oriented
+from fedpca.matrices.standardized import Standardized
 from fedpca.model.components import Components
+from fedpca.model.relatedness import relatedness
 from fedpca.model.rows import Projection
 from fedpca.readers.genotypes.cohort import Cohort
 from fedpca_common.arrays import Array, take
 from fedpca_common.errors import InputError, ProtocolError, some_of
 from fedpca_common.genetics import variants as lists
+from fedpca_common.genetics.frequencies import scaling
 
 # A person's calls must hold this share of the components' weight, on average.
 _LEAST_COVERAGE = 0.01
 _STRAND_SAMPLE = 5_000
+
+
+def scaled(cohort: Cohort) -> tuple[pl.DataFrame, Standardized, Array, Array]:
+    """A cohort on its own: the variants that vary, its rows, and their centre and weight."""
+    variants = cohort.offered()
+    moments = (matrix := cohort.matrix(variants)).moments
+    used = np.flatnonzero(moments.squares > 0)
+    center, weight = scaling((moments.count * moments.mean)[used], moments.count[used])
+    rows = Standardized(matrix.select(used), np.arange(len(used)), center, weight)
+    return variants[used], rows, center, weight
+
+
+def names_of(variants: pl.DataFrame) -> list[str]:
+    return variants.select(lists.NAME).to_series().to_list()
+
+
+def model_extras(variants: pl.DataFrame, shrinkage: Array) -> dict[str, Array]:
+    """What a model needs to find these variants in another file, and to draw them."""
+    runs = variants.select(lists.CONTIG).to_series().rle().struct.unnest()
+    return {
+        "variants": lists.pack_variants(variants),
+        "chromosome": np.repeat(runs["value"].to_list(), runs["len"].to_numpy()),
+        "position": variants["position"].to_numpy(),
+        "shrinkage": shrinkage,
+    }
+
+
+def score_spread(variances: Array, n_people: int) -> dict[str, Array]:
+    """More extras: the fitted people's standard deviation on each component, and their number."""
+    return {"spread": np.sqrt(np.where(variances > 0, variances, 1)), "people": np.array(n_people)}
+
+
+def as_eigenvectors(model: Components, scores: Array) -> Array | None:
+    """Scores on the scale of pca.covar, if the model knows it."""
+    if not {"spread", "people"} <= model.extras.keys():
+        return None
+    return np.asarray(scores / (model.extras["spread"] * np.sqrt(model.extras["people"] - 1)))
 
 
 def _doubts_strand(
@@ -46,13 +86,14 @@ def _usable(
     alignment = lists.align(wanted, own, lists.builds_differ(int(places), int(names)))
     palindromic = lists.is_palindromic(wanted)
     usable = alignment.fits & ~(palindromic & _doubts_strand(model, cohort, alignment, palindromic))
+    usable &= ~(lists.is_indel(wanted) & alignment.swapped)
     found, fitting = int(np.sum(alignment.rows >= 0)), int(alignment.fits.sum())
     count = int(usable.sum())
     if lists.too_few(count, len(wanted)) or lists.by_chance(found - fitting, found):
         raise InputError(
             f"{source} has too few of the model's {len(wanted):,} variants: {places:,} match by "
             f"position and {names:,} by ID, and {count:,} have alleles that can be used.",
-            "Give one file with all chromosomes. Check its genome build and its variants' names.",
+            "Give all chromosomes. Check the genome build and the variants' names.",
         )
     if count < 0.9 * len(wanted):
         warnings.warn(
@@ -98,8 +139,26 @@ def project(model: Components, cohort: Cohort) -> Projection:
         raise InputError(
             f"In {source}, {some_of(names.filter(lacking).to_list())} has almost no calls at the "
             "model's variants.",
-            "Leave such people out with --keep.",
+            "Leave such people out with --remove.",
         )
     if cohort.options.uncorrected:
         return Projection(rows, scores, scores)
-    return Projection(rows, scores, scores / (np.maximum(coverage, _LEAST_COVERAGE) * factors))
+    whole = scores / np.maximum(coverage, _LEAST_COVERAGE)
+    return Projection(rows, scores, _unshrunk(model, whole, coverage.mean(axis=1), factors, source))
+
+
+def _unshrunk(
+    model: Components, scores: Array, called: Array, factors: Array, source: str
+) -> Array:
+    """Few calls spread a stranger's scores too, so only people with most are tested for kinship."""
+    related, tested = np.zeros(len(scores)), called > 0.8
+    if "spread" in model.extras and tested.any():
+        related[tested] = relatedness(scores[tested] / model.extras["spread"], factors)
+    if related.any():
+        warnings.warn(
+            f"By their scores, about {np.sum(related > 0.25):,} of the people in {source} were in "
+            "the study or are close relatives of its people, so they were corrected less for "
+            "shrinkage.",
+            stacklevel=1,
+        )
+    return np.asarray(scores / (factors + (1 - factors) * related[:, None]))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fedpca.model.model import Model
 from fedpca_common.arrays import Array
+from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.summary import Summary
 
 if TYPE_CHECKING:
@@ -20,22 +21,35 @@ class Weights:
     components: Array
     alleles: Array
     observed: Array
+    #: `alleles` count as if everyone were diploid.
+    ploidy: int
 
 
 @dataclass(frozen=True)
 class Genetics:
-    """A study of genotypes in PLINK's terms. Unless `pooled`, all of it is the site's own.
+    """A study of genotypes in PLINK's terms. In one-shot, all of it is the site's own.
 
     `account` lists the file's variants with their fates. `own_weights` is for a file whose IDs or
     strands PLINK would not find in the study's.
     """
 
-    pooled: bool
+    plan: Plan
     eigenvalues: Array
     eigenvectors: Array
     weights: Weights
     own_weights: Weights | None
     account: "pl.DataFrame"
+    dosed: bool
+
+
+@dataclass(frozen=True)
+class Panel:
+    """The projected people of a reference file, and their groups from one `column` of labels."""
+
+    name: str
+    column: str
+    scores: Array
+    groups: Array
 
 
 @dataclass(frozen=True)
@@ -68,3 +82,4 @@ class SiteFit(Fit):
     rows: dict[str, Array]
     ids: "pl.DataFrame | None"
     genetics: Genetics | None = None
+    panel: Panel | None = None

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _ROWS_HEADER = re.compile(rb"((.*,)?fitted,reason,missing,distance.*\r?\n)?")
+_COVARIATES_HEADER = re.compile(rb"(FID\tIID(\tSID)?\tPC1(\tPC\d+)*\r?\n)?")
 _SCORES_HEADER = re.compile(rb"((.*,)?PC1(,PC\d+)*\r?\n)?")
 
 
@@ -46,9 +46,14 @@ def rows_path(scores: Path) -> Path:
     return scores.with_name(scores.name.removesuffix(".csv") + ".rows.csv")
 
 
+def covariates_path(scores: Path) -> Path:
+    return scores.with_name(scores.name.removesuffix(".csv") + ".covar")
+
+
 def check_scores_destination(path: Path, data: Path, *, overwrite: bool) -> None:
     """Only earlier scores are ever replaced, so a slip cannot cost the data or the model."""
-    for file, header in ((path, _SCORES_HEADER), (rows_path(path), _ROWS_HEADER)):
+    headers = (_SCORES_HEADER, _ROWS_HEADER, _COVARIATES_HEADER)
+    for file, header in zip((path, rows_path(path), covariates_path(path)), headers, strict=True):
         if not file.exists():
             continue
         if not (file.is_file() and _starts_with(file, header)) or file.resolve() == data.resolve():
@@ -99,11 +104,3 @@ def write_model(folder: Path, model: Model) -> None:
 def write_summary(folder: Path, summary: Mapping[str, Any]) -> None:
     with atomic_file(folder / "summary.json") as file:
         file.write(json.dumps(summary, indent=2).encode() + b"\n")
-
-
-def append_rows(path: Path, source: Path) -> None:
-    """Add a text table's rows to another, which takes its header if it is new."""
-    with source.open("rb") as rows, path.open("ab") as target:
-        if target.tell():
-            rows.readline()
-        shutil.copyfileobj(rows, target)

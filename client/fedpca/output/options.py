@@ -1,8 +1,11 @@
 """How to save a result."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
+from fedpca.readers.genotypes.formats import genotype_files
+from fedpca_common.errors import InputError
 from fedpca_common.options import Help
 
 
@@ -14,6 +17,25 @@ class SaveOptions:
     color_by: Annotated[
         str | None, Help("The label column that colours the score plot.", metavar="COLUMN")
     ] = None
+    labels: Annotated[
+        str | None,
+        Help("A table of IDs and labels, for scores.csv and the report's colours.", metavar="FILE"),
+    ] = None
+    reference: Annotated[
+        str | None,
+        Help("A panel to project. Each row gets one of its groups, or none.", metavar="FILE"),
+    ] = None
+    reference_labels: Annotated[
+        str | None, Help("A table of the panel's IDs and groups.", metavar="FILE")
+    ] = None
     report: Annotated[
         bool, Help("Write report.html and the figures.", ("--report/--no-report",))
     ] = True
+
+    def __post_init__(self) -> None:
+        if bool(self.reference) != bool(self.reference_labels):
+            raise InputError("--reference and --reference-labels go together.", "Give both.")
+        panel = next(iter(genotype_files(self.reference)), self.reference)
+        for path in (self.labels, self.reference_labels, panel):
+            if path and not Path(path).exists():
+                raise InputError(f"{path} is missing.", "Check the path.")

@@ -1,32 +1,45 @@
 """Files in the formats of PLINK 2 and regenie."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from fedpca.model.components import component_names
-from fedpca.model.result import Genetics, Weights
-from fedpca.output.files import write_csv
+from fedpca.model.components import Components, component_names
+from fedpca.model.genotypes import as_eigenvectors
+from fedpca.model.result import SiteFit, Weights
+from fedpca.output.files import covariates_path, write_csv
 from fedpca_common.arrays import Array
 from fedpca_common.genetics import variants as lists
 from fedpca_common.storage.files import atomic_file
 
-#: The files with a header and a line for each person, which a simulation also writes for all.
-STACKED = ("pca.eigenvec", "pca.covar")
+
+def write_study(folder: Path, sites: Mapping[str, SiteFit]) -> None:
+    """Several sites have their own files under sites/NAME, and their covariates joined."""
+    tables = list[pl.DataFrame]()
+    for name, fit in sites.items():
+        own, genetics = folder / "sites" / name if len(sites) > 1 else folder, fit.genetics
+        assert genetics and fit.ids is not None
+        if not (genetics.plan.pooled and tables):
+            home = folder if genetics.plan.pooled else own
+            _write(home / "pca.eigenval", _columns(genetics.eigenvalues[:, None]), header=False)
+            _write_weights(home, "pca", genetics.weights)
+        tables.append(_covariates(fit.ids, genetics.eigenvectors))
+        _write_people(own, tables[-1])
+        _write_account(genetics.account, own)
+        if genetics.own_weights:
+            _write_weights(own, "own", genetics.own_weights)
+    if len(sites) > 1:
+        # PLINK's SID for a person who has none is 0.
+        everyone = pl.concat(tables, how="diagonal").with_columns(pl.col("^SID$").fill_null("0"))
+        _write_people(folder, everyone.select(max(tables, key=lambda table: table.width).columns))
 
 
-def write_shared(folder: Path, genetics: Genetics) -> None:
-    """The files that are the same at every site of a pooled study."""
-    _write(folder / "pca.eigenval", _columns(genetics.eigenvalues[:, None]), header=False)
-    _write_weights(folder, "pca", genetics.weights)
-
-
-def write_own(folder: Path, genetics: Genetics, people: pl.DataFrame) -> None:
-    _write_people(folder, people, genetics.eigenvectors)
-    _write_account(genetics.account, folder)
-    if genetics.own_weights:
-        _write_weights(folder, "own", genetics.own_weights)
+def write_projected(out: Path, model: Components, people: pl.DataFrame, scores: Array) -> None:
+    """Beside the scores, the lines that would join the study's pca.covar."""
+    if (eigenvectors := as_eigenvectors(model, scores)) is not None:
+        _write(covariates_path(out), _covariates(people, eigenvectors))
 
 
 def _write(path: Path, table: pl.DataFrame, header: bool = True) -> None:
@@ -41,9 +54,12 @@ def _columns(values: Array) -> pl.DataFrame:
     return pl.from_numpy(values.astype(np.float32, order="F"), names, orient="row")
 
 
-def _write_people(folder: Path, people: pl.DataFrame, eigenvectors: Array) -> None:
+def _covariates(people: pl.DataFrame, eigenvectors: Array) -> pl.DataFrame:
+    return people.select(pl.all().str.replace_all(r"\s", "_")).hstack(_columns(eigenvectors))
+
+
+def _write_people(folder: Path, table: pl.DataFrame) -> None:
     """The .eigenvec, and the same as covariates, since regenie refuses a # in the header."""
-    table = people.select(pl.all().str.replace_all(r"\s", "_")).hstack(_columns(eigenvectors))
     _write(folder / "pca.eigenvec", table.rename({"FID": "#FID"}))
     _write(folder / "pca.covar", table)
 
@@ -52,7 +68,11 @@ def _write_weights(folder: Path, stem: str, weights: Weights) -> None:
     named = weights.variants.select(
         lists.CONTIG.alias("#CHROM"), ID=lists.NAME, REF="ref", ALT="alt"
     )
-    counts = named.with_columns(ALT_CTS=weights.alleles, OBS_CT=2 * weights.observed)
+    alleles = np.round(weights.alleles * weights.ploidy / 2, 4)
+    counts = named.with_columns(
+        ALT_CTS=alleles if (alleles % 1).any() else alleles.astype(np.int64),
+        OBS_CT=weights.ploidy * weights.observed,
+    )
     _write(folder / f"{stem}.acount", counts)
 
     # PLINK's own scale and sign, so that what follows its --pca allele-wts follows this too.

@@ -22,6 +22,10 @@ def save_study(
     preface: "Callable[[Page], None] | None" = None,
 ) -> None:
     """With several sites, each one's own files go under sites/NAME."""
+    if options.labels or options.reference:
+        from fedpca.output.labelling import labelled
+
+        sites = labelled(shared.model, sites, options)
     with staged_folder(out, overwrite=options.overwrite) as folder:
         files.write_model(folder, shared.model)
         files.write_summary(folder, shared.summary)
@@ -32,14 +36,12 @@ def save_study(
                 files.write_summary(own, fit.summary)
             files.write_scores(own / "scores.csv", fit.scores, fit.labels)
             files.write_rows(own / "rows.csv", fit.rows, fit.ids)
-            if fit.genetics and fit.labels is not None:
-                from fedpca.output import plink
+        if genetics := next(iter(sites.values())).genetics:
+            from fedpca.output import plink
+            from fedpca.output.methods import write_methods
 
-                if not (fit.genetics.pooled and (folder / "pca.eigenval").exists()):
-                    plink.write_shared(folder if fit.genetics.pooled else own, fit.genetics)
-                plink.write_own(own, fit.genetics, fit.labels)
-                for file in plink.STACKED if own != folder else ():
-                    files.append_rows(folder / file, own / file)
+            plink.write_study(folder, sites)
+            write_methods(folder, list(sites.values()), genetics)
         if options.report:
             from fedpca.output.report.study import write_report
 

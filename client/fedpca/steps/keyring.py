@@ -52,6 +52,8 @@ class Keyring:
         self.site = credentials.holder.name
         #: What this site sends the others if it is the first. A restart gives the same.
         self.seed = derive(secret, "seed")
+        #: For what no other party may know.
+        self.own_seed = derive(secret, "own seed")
         self._key = X25519PrivateKey.from_private_bytes(secret)
 
     def _statement(self, site: str, public: bytes) -> bytes:

@@ -10,6 +10,9 @@ from fedpca_common.protocol.plan import StudyOptions
 
 #: Sums of squared genotypes travel as whole multiples of one part in this many.
 SQUARE_UNIT = 2**16
+#: Likewise sums of genotypes, which may be dosages. So 32 bits hold those of `MOST_PEOPLE`.
+ALLELE_UNIT = 120
+MOST_PEOPLE = 2**31 // ALLELE_UNIT
 
 
 def scaling(alleles: Array, observed: Array) -> tuple[Array, Array]:
@@ -45,6 +48,7 @@ def frequency_margins(plan: StudyOptions, alleles: Array, observed: Array) -> Ar
     Those of several sites add up to that of all their people.
     """
     limit = maf_fraction(plan)
+    alleles = np.rint(alleles)
     both = np.array([alleles, 2 * observed - alleles], np.int64)
     return np.asarray(both * limit.denominator - 2 * limit.numerator * observed)
 

@@ -40,6 +40,10 @@ NAME = pl.coalesce(
     pl.concat_str(CONTIG, "position", pl.col("ref", "alt").fill_null("."), separator=":"),
 )
 
+_INDEL = (
+    pl.col("ref").str.starts_with(pl.col("alt")) | pl.col("alt").str.starts_with(pl.col("ref"))
+).fill_null(False)
+
 _COMPLEMENT = {"A": "T", "C": "G", "G": "C", "T": "A"}
 
 
@@ -55,6 +59,8 @@ class Fate(IntEnum):
     LOW_FREQUENCY = 6
     PRUNED = 7
     FEW_SITES = 8
+    AMBIGUOUS_INDEL = 9
+    LONG_RANGE_LD = 10
 
     @property
     def reason(self) -> str:
@@ -75,9 +81,13 @@ def pack_variants(variants: pl.DataFrame) -> Array:
     return np.frombuffer(text.getvalue(), np.uint8)
 
 
-def alphabetical(variants: pl.DataFrame) -> pl.DataFrame:
-    """A file's order of alleles often follows their frequency in its people, so it stays there."""
+def alphabetical(variants: pl.DataFrame, knows_ref: bool = False) -> pl.DataFrame:
+    """A file's order of alleles often follows their frequency in its people, so it stays there.
+
+    An indel keeps an order that is the reference genome's, since that tells it from its reverse.
+    """
     turn = (pl.col("ref") > pl.col("alt")).fill_null(pl.col("ref").is_null())
+    turn &= ~(_INDEL & knows_ref)
     return variants.with_columns(
         ref=pl.when(turn).then("alt").otherwise("ref"),
         alt=pl.when(turn).then("ref").otherwise("alt"),
@@ -153,6 +163,11 @@ def is_palindromic(variants: pl.DataFrame) -> Array:
     """A/T and C/G variants, whose other strand looks like a swap of their alleles."""
     palindromic = (_other_strand("ref") == pl.col("alt")).fill_null(False)
     return variants.select(palindromic).to_series().to_numpy()
+
+
+def is_indel(variants: pl.DataFrame) -> Array:
+    """Variants like A/AT. Swapped, an insertion is a deletion, which is another variant."""
+    return variants.select(_INDEL).to_series().to_numpy()
 
 
 @dataclass(frozen=True)

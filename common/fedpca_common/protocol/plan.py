@@ -126,8 +126,20 @@ class StudyOptions:
             data="genotypes",
         ),
     ] = 0.1
+    relatives: Annotated[
+        bool,
+        Help(
+            "Genotypes: find duplicates and close relatives across sites, and set one of each "
+            "pair aside. It sends a short sketch of each person.",
+            data="genotypes",
+        ),
+    ] = False
     prune: Annotated[
-        bool, Help("Genotypes: prune variants on their pooled LD first.", data="genotypes")
+        bool,
+        Help(
+            "Genotypes: prune on pooled LD, and leave out regions of long-range LD.",
+            data="genotypes",
+        ),
     ] = False
     prune_r2: Annotated[
         float, Help("With --prune: the highest r² that two variants keep.", within=(0.001, 1))
@@ -146,6 +158,8 @@ class StudyOptions:
                 "--prune needs masked sums over the sites, and one-shot shares none.",
                 "Use the default method, or give every site one pruned list with --extract.",
             )
+        if self.relatives and not self.masked:
+            raise InputError("--relatives needs a secret among the sites.", "Add --encrypt.")
         for option in self.changed:
             if option.name.startswith("prune_") and not self.prune:
                 raise InputError(f"{option.flags[0]} has no effect without --prune.", "Add it.")

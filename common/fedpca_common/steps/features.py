@@ -16,8 +16,9 @@ _LISTS = {
     ),
     "genotypes": (
         "the ID, position and alleles of its variants, in alphabetical order (a list made from "
-        "this site's own people shows which alleles occur here; --extract limits it)",
-        {"variants": "u1[text]"},
+        "this site's own people shows which alleles occur here; --extract limits it); its ploidy; "
+        "whether its file knows the REF alleles",
+        {"variants": "u1[text]", "knows_ref": "u1", "ploidy": "i8"},
     ),
 }
 

@@ -2,7 +2,7 @@
 
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.rounds import Round, Step
-from fedpca_common.steps import average, features, products, pruning, secret, totals
+from fedpca_common.steps import average, features, products, pruning, relatives, secret, totals
 
 KINDS = ("table", "genotypes")
 
@@ -11,6 +11,7 @@ def steps_of(plan: Plan, kind: str) -> list[Step]:
     """In order, for one of the `KINDS` of data."""
     steps = [Step(f"guards.{kind}", local=True), features.step(plan, kind)]
     steps += [secret.STEP] * plan.masked
+    steps += [relatives.STEP] * plan.relatives
     if plan.pooled:
         steps += [totals.STEPS[kind]]
         steps += [pruning.STEP] * plan.prune

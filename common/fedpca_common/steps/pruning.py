@@ -1,4 +1,7 @@
-"""LD pruning, on a band of the pooled correlations between nearby variants."""
+"""LD pruning, on a band of the pooled correlations between nearby variants.
+
+A second look at what is left finds the regions of long-range LD.
+"""
 
 from collections.abc import Iterator
 
@@ -21,7 +24,29 @@ LINKAGE = Round(
     most=lambda plan: -(-MAX_FEATURES // (_BAND_ENTRIES // plan.prune_window)),
 )
 PRUNED = Notice("pruned", "the variants that pruning keeps")
-STEP = Step("pruning.genotypes", (LINKAGE,), (PRUNED,))
+REGIONS = Round(
+    "regions",
+    "for each window of about a hundred variants, one number for how much they vary together",
+    {"strengths": "u8[windows]"},
+)
+SPARED = Notice("spared", "those of them outside regions of long-range LD")
+STEP = Step("pruning.genotypes", (LINKAGE, REGIONS), (PRUNED, SPARED))
+#: A window's strength travels times the site's rows, in parts of this many.
+STRENGTH_UNIT = 16
+_LEAST_WINDOWS = 10
+
+
+def windows_of(chromosome: Array) -> Array:
+    """Starts and stops of windows that overlap by half, or none if too few could be compared."""
+    half = int(np.clip(len(chromosome) // 200, 20, 64))
+    ends = np.r_[0, np.flatnonzero(np.diff(chromosome)) + 1, len(chromosome)]
+    windows = [np.empty((0, 2), np.int64)]
+    for at in np.flatnonzero(np.diff(ends) >= 3 * half // 2):
+        start, stop = ends[at : at + 2]
+        edges = np.linspace(start, stop, 1 + round((stop - start) / half)).astype(np.int64)
+        windows.append(np.column_stack([edges[:-2], edges[2:]]))
+    found = np.vstack(windows)
+    return found if len(found) >= _LEAST_WINDOWS else found[:0]
 
 
 def band_parts(count: int, window: int) -> Iterator[slice]:

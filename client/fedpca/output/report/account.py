@@ -23,6 +23,8 @@ _REASONS = {
     "alleles_differ": "the sites' alleles differ",
     "missing_calls": "too many missing calls",
     "low_frequency": "minor-allele frequency below --maf",
+    "ambiguous_indel": "an indel whose REF allele some file does not know",
+    "long_range_ld": "in a region of long-range LD",
     "pruned": "in LD with a variant that was kept",
 }
 

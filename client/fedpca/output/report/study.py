@@ -14,6 +14,7 @@ from fedpca.output.report.axes import Axis
 from fedpca.output.report.biplot import biplot
 from fedpca.output.report.markup import bullets, table, tag, worded
 from fedpca.output.report.page import Page, never_fatal
+from fedpca.output.report.reference import add_reference
 from fedpca.output.report.scatter import Scatter
 from fedpca.output.report.scores import score_plot
 
@@ -45,6 +46,8 @@ def write_report(
         caption += "Each site is centred on its own mean, so differences between sites are gone. "
     scatter = score_plot(sites, ratios, color_by)
     page.explorer("Scores", "scores", caption, scatter)
+    if panel := next(iter(sites.values())).panel:
+        add_reference(page, panel, sites)
     _variance(page, summary, sites)
     _agreement(page, summary)
     _convergence(page, summary)

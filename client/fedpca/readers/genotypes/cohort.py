@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import xxhash
 
+from fedpca.matrices.calls import Calls
 from fedpca.matrices.dosages import Dosages
 from fedpca.matrices.packed import PackedGenotypes
 from fedpca.readers.dataset import Dataset
@@ -85,6 +86,13 @@ class Cohort(Dataset):
         store = Dosages if self.calls.dosed else PackedGenotypes
         rows = self._stored_row[variants["row"].to_numpy()]
         return store(self.calls, rows, self.options.memory_bytes)
+
+    def with_calls(self, variants: pl.DataFrame, calls: Calls) -> Self:
+        """The same people with other calls, which are at these variants alone."""
+        other = copy(self)
+        other.calls, other._stored_row = calls, np.zeros_like(self._stored_row)
+        other._stored_row[variants["row"].to_numpy()] = np.arange(len(variants))
+        return other
 
     def with_rows(self, rows: Array) -> Self:
         part, calls = copy(self), self.calls

@@ -172,6 +172,8 @@ def _regions(path: Path, data: bytes) -> Iterator[Region]:
 def read_ids(path: str) -> pl.DataFrame:
     """FID, IID and SID, or null. With no header, a line starts with FID and IID or is an IID."""
     data = _list(Path(path))
+    if re.match(rb"#?[FI]ID[,;]", data):
+        data = re.sub(rb"[,;]", b" ", data)
     header = [name.removeprefix("#") for name in _first_line(data)[:3]]
     table = columns(data, ["0", "1", "2"])
     if "IID" in header[:2]:

@@ -33,7 +33,11 @@ def listing(plan: Plan, cohort: Cohort) -> Arrays:
             "Check the file, and --extract.",
         )
     plan.check_kind(cohort.kind, f"{cohort.source} holds")
-    return {"variants": lists.pack_variants(lists.alphabetical(offered))}
+    return {
+        "variants": lists.pack_variants(lists.alphabetical(offered, cohort.knows_ref)),
+        "knows_ref": np.array(cohort.knows_ref, np.uint8),
+        "ploidy": np.array(cohort.ploidy, np.int64),
+    }
 
 
 def run(study: GenotypeStudy) -> Turns[None]:

@@ -10,6 +10,7 @@ from fedpca.matrices.standardized import Standardized
 from fedpca_common.arrays import Array
 from fedpca_common.errors import ProtocolError
 from fedpca_common.genetics import variants as lists
+from fedpca_common.genetics.frequencies import ALLELE_UNIT
 
 
 class Selection:
@@ -37,8 +38,10 @@ class Selection:
 
     @property
     def alleles(self) -> Array:
-        alleles: Array = self.counts[1] + 2 * self.counts[2]
-        return alleles
+        """With dosages they are no whole numbers."""
+        moments = self.matrix.moments.select(self.columns)
+        own = np.rint(moments.count * moments.mean * ALLELE_UNIT) / ALLELE_UNIT
+        return np.asarray(np.where(self.swapped, 2 * moments.count - own, own))
 
     @property
     def uncommon(self) -> Array:
@@ -79,6 +82,10 @@ class SharedVariants:
         if not self.variants.select(lists.PLACE).to_series().is_sorted():
             raise ProtocolError("The coordinator's variants are not in the order of the genome.")
         self._last: tuple[Array, Selection] | None = None
+
+    def use(self, matrix: PackedGenotypes) -> None:
+        """Go on with fewer people."""
+        self._matrix, self._last = matrix, None
 
     def select_in(self, source: PackedGenotypes, indices: Array) -> Selection:
         """The same variants of other people from the same file."""

@@ -19,6 +19,7 @@ class Reason(IntEnum):
     DUPLICATE = 2
     RELATIVE = 3
     LEDGER = 4
+    RELATED_ACROSS_SITES = 5
 
     @property
     def label(self) -> str:
@@ -29,8 +30,10 @@ _WHY = {
     Reason.STANDS_ALONE: "that stand alone, so that sums would show them",
     Reason.DUPLICATE: "that repeat another",
     Reason.RELATIVE: "that are close relatives of another",
+    Reason.RELATED_ACROSS_SITES: "that are duplicates or close relatives of one at another site",
     Reason.LEDGER: "so that no earlier study differs from this one in only a few rows",
 }
+_WHERE_NAMED = "rows.csv names them."
 #: Hashes of the features' names and of the rows' contents.
 Hashes = Callable[[], tuple[Array, Array]]
 
@@ -58,6 +61,17 @@ def guard(study: Study[Any, Any], find: Callable[[], Array], hashes: Hashes) -> 
     study.memory["reasons"] = reasons
     restrict(study)
     study.limits.check_rows(study.plan, study.everyone.source, study.dataset.n_rows)
+
+
+def set_aside_later(study: Study[Any, Any], rows: Array, reason: Reason, hashes: Hashes) -> None:
+    """Set aside more rows before the first sum of them. The ledger then looks again."""
+    refuse_if_costly(
+        study, int(rows.sum()), _WHY[reason].removeprefix("that "), "Check the files for overlap."
+    )
+    reasons = np.where(rows, reason, study.memory.pop("reasons"))
+    study.dataset = study.everyone
+    study.notes[:] = [note for note in study.notes if not note.endswith(_WHERE_NAMED)]
+    guard(study, lambda: reasons, hashes)
 
 
 def recheck(study: Study[Any, Any]) -> None:
@@ -113,5 +127,5 @@ def restrict(study: Study[Any, Any]) -> None:
         study.notes.append(
             f"Of the {len(reasons):,} rows of {Path(study.everyone.source).name}, these are set "
             f"aside: {'; '.join(parts)}. They are in no sum, and get scores by projection. "
-            "rows.csv names them."
+            + _WHERE_NAMED
         )

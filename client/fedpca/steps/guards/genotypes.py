@@ -1,7 +1,5 @@
 """Sets aside all but one of each set of close relatives, and a small site's unusual genomes."""
 
-import heapq
-from collections import defaultdict
 from functools import partial
 from typing import Any
 
@@ -11,12 +9,14 @@ import polars as pl
 from fedpca.matrices.packed import PackedGenotypes
 from fedpca.readers.genotypes.cohort import Cohort
 from fedpca.steps.guards.aside import Reason, guard, refuse_if_costly, restrict
+from fedpca.steps.guards.hard_calls import hard_calls
 from fedpca.steps.guards.kinship import close_pairs
 from fedpca.steps.ledger import hash_texts
 from fedpca.steps.study import Study
 from fedpca_common.arrays import Array, Arrays
 from fedpca_common.genetics import variants as lists
 from fedpca_common.genetics.frequencies import scaling
+from fedpca_common.genetics.kin import cover
 
 # KING's line between duplicates and the first degree.
 _DUPLICATE = 2**-1.5
@@ -27,14 +27,14 @@ _UNUSUAL_LENGTH = 1.1
 
 
 def run(study: Study[Cohort, Any]) -> None:
-    guard(study, partial(_reasons, study), partial(_hashes, study.everyone))
+    guard(study, partial(_reasons, study), partial(hashes, study.everyone))
 
 
 def conclude(study: Study[Cohort, Any], _: Arrays) -> None:
     restrict(study)
 
 
-def _hashes(cohort: Cohort) -> tuple[Array, Array]:
+def hashes(cohort: Cohort) -> tuple[Array, Array]:
     """A person's content is where they are heterozygous, among variants chosen by position alone.
 
     So it is the same in another format, order of alleles or order of variants.
@@ -67,7 +67,7 @@ def _unusual(matrix: PackedGenotypes) -> Array:
     n, d = matrix.shape
     if d < 100 * n:
         return np.empty(0, np.int64)
-    center, weight = scaling(matrix.counts @ np.arange(3), matrix.moments.count)
+    center, weight = scaling(matrix.moments.count * matrix.moments.mean, matrix.moments.count)
     gram = matrix.gram(center, weight, np.float32)
     lengths = np.diag(gram) / np.median(np.diag(gram))
     if np.linalg.eigvalsh(gram)[-1] > 2 * np.median(np.diag(gram)):
@@ -78,8 +78,8 @@ def _unusual(matrix: PackedGenotypes) -> Array:
 
 def _mark_relatives(study: Study[Cohort, Any], variants: pl.DataFrame, reasons: Array) -> None:
     cohort = study.everyone
-    found = close_pairs(cohort, variants)
-    aside = _cover(found[0]) if found else np.arange(cohort.n_rows)
+    found = close_pairs(*hard_calls(cohort, variants))
+    aside = cover(found[0]) if found else np.arange(cohort.n_rows)
     refuse_if_costly(
         study,
         len(aside),
@@ -93,21 +93,3 @@ def _mark_relatives(study: Study[Cohort, Any], variants: pl.DataFrame, reasons: 
     across = (reasons[both[:, 0]] > 0) & (reasons[both[:, 1]] == 0)
     reasons[both[across & (kinship > _DUPLICATE), 0]] = Reason.DUPLICATE
     study.memory["kin"] = np.column_stack([both, 2 * kinship])[across]
-
-
-def _cover(pairs: Array) -> Array:
-    """Few people without whom no pair is left: each time the one with most relatives."""
-    relatives = defaultdict[int, set[int]](set)
-    for first, second in pairs.tolist():
-        relatives[first].add(second)
-        relatives[second].add(first)
-    queue, aside = sorted((-len(own), -person) for person, own in relatives.items()), []
-    while queue:
-        count, person = (-value for value in heapq.heappop(queue))
-        if count == len(relatives[person]):
-            aside.append(person)
-            for other in relatives.pop(person):
-                relatives[other].remove(person)
-        elif relatives[person]:
-            heapq.heappush(queue, (-len(relatives[person]), -person))
-    return np.array(aside, np.int64)

@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 
 from fedpca.steps.features.genotypes import GenotypeStudy, narrowed, scale
-from fedpca.steps.study import Turns, answer, receive
-from fedpca_common.arrays import Arrays
+from fedpca.steps.pruning.regions import window_strengths
+from fedpca.steps.study import Turns, answer, receive, words
+from fedpca_common.arrays import Array, Arrays
 from fedpca_common.errors import ProtocolError
 from fedpca_common.steps import pruning
 
@@ -31,7 +32,22 @@ def run(study: GenotypeStudy) -> Turns[None]:
 
     for part in pruning.band_parts(len(used), window):
         yield from answer(pruning.LINKAGE, partial(band, part))
-    unlinked = narrowed((yield from receive(pruning.PRUNED)), used)
-    stay = np.searchsorted(used, unlinked)
+    _keep(study, (yield from receive(pruning.PRUNED)))
+    chromosome = study.shared.variants["chromosome"].to_numpy()[study.scaling.used]
+    if len(windows := pruning.windows_of(chromosome)):
+        yield from answer(pruning.REGIONS, partial(_strengths, study, chromosome, windows))
+        _keep(study, (yield from receive(pruning.SPARED)))
+
+
+def _keep(study: GenotypeStudy, notice: Arrays) -> None:
+    scaling = study.scaling
+    kept = narrowed(notice, scaling.used)
+    stay = np.searchsorted(scaling.used, kept)
     study.spread = study.spread[stay]
-    scale(study, unlinked, center[stay], weight[stay])
+    scale(study, kept, scaling.center[stay], scaling.weight[stay])
+
+
+def _strengths(study: GenotypeStudy, chromosome: Array, windows: Array, _: Arrays) -> Arrays:
+    own, weight = study.shared.select(study.scaling.used), study.scaling.weight
+    strengths = window_strengths(own.matrix, own.columns, weight, chromosome, windows)
+    return {"strengths": words(np.rint(strengths * study.dataset.n_rows * pruning.STRENGTH_UNIT))}

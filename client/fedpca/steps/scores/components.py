@@ -94,5 +94,7 @@ def _unshrink(study: Study[Any, Any], scores: Array, fitted: Array) -> None:
         # Relatives who are related to each other pass on the same noise.
         weight /= np.maximum(np.bincount(row, weight, len(scores)), 1)[row]
         np.add.at(inherited, row, weight[:, None] * scores[relative])
-        factor = shrinkage_of(study)
-        scores[~fitted] = ((scores - (1 - factor) * inherited) / factor)[~fitted]
+        factor, elsewhere = shrinkage_of(study), study.memory.get("elsewhere", np.zeros(1))
+        # Relatives at other sites have scores that this site lacks, and which are like the row's.
+        kept = factor + (1 - factor) * elsewhere[:, None]
+        scores[~fitted] = ((scores - (1 - factor) * inherited) / kept)[~fitted]

@@ -11,7 +11,7 @@ from fedpca_common.genetics import variants as lists
 # The longest known regions of long-range LD in people, such as the MHC, fit in this.
 _REGION_BASES = 10_000_000
 _HANDFUL = 5
-_UNMATCHED = ("not_shared", "alleles_differ", "strand_ambiguous")
+_UNMATCHED = ("not_shared", "alleles_differ", "strand_ambiguous", "ambiguous_indel")
 # With fewer, a large share can be chance.
 _LEAST_VARIANTS, _LEAST_PEOPLE = 200, 50
 
@@ -47,8 +47,8 @@ def regional_notes(variants: pl.DataFrame, components: Array, pruned: bool) -> l
             first, last = variants["position"].gather(ends)
             notes.append(
                 f"PC{number} has {share:.0%} of its weight in one region, chromosome "
-                f"{variants['chromosome'][start]} from {first:,} to {last:,}, so it may show "
-                f"local LD and not ancestry. {step}"
+                f"{variants[start].select(lists.CONTIG).item()} from {first:,} to {last:,}, "
+                f"so it may show local LD and not ancestry. {step}"
             )
     return notes
 
@@ -65,6 +65,6 @@ def outlier_notes(source: str, eigenvectors: Array, n_pooled: int) -> list[str]:
             notes.append(
                 f"PC{number} rests on a handful of people: {people} in {source} "
                 f"{'holds' if people == 1 else 'hold'} {shares[people - 1]:.0%} of it. Look in "
-                "the scores for relatives, duplicates or outliers, and leave them out with --keep."
+                "the scores for relatives, duplicates or outliers, and --remove them."
             )
     return notes

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from fedpca.matrices.standardized import Standardized
+from fedpca.model.genotypes import model_extras, names_of, score_spread
 from fedpca.model.model import Model
 from fedpca.model.result import Genetics, Weights
 from fedpca.readers.genotypes import chromosomes, screening
@@ -56,30 +57,24 @@ def conclude(study: GenotypeStudy, _: Arrays) -> None:
             f"{uncalled:,} of the people in {name} have no call at any variant that was used, "
             "so their scores are 0 and say nothing."
         )
-    weights = Weights(variants, model.components, shared.alleles, shared.observed)
+    weights = Weights(
+        variants, model.components, shared.alleles, shared.observed, summary.ploidy or 2
+    )
     renamed = _in_own_names(weights, shared, used)
-    genetics = Genetics(plan.pooled, squares / len(used), eigenvectors, weights, renamed, account)
+    genetics = Genetics(
+        plan, squares / len(used), eigenvectors, weights, renamed, account, cohort.calls.dosed
+    )
     study.fit = replace(fit, facts=summary, genetics=genetics)
 
 
 def _model(study: GenotypeStudy) -> Model:
     scaling = study.scaling
     variants = study.shared.variants[scaling.used]
-    extras = {
-        "variants": lists.pack_variants(variants),
-        "chromosome": _as_text(variants.select(lists.CONTIG).to_series()),
-        "position": variants["position"].to_numpy(),
-        "shrinkage": shrinkage_of(study),
-    }
-    features = variants.select(lists.NAME).to_series().to_list()
-    kind = study.dataset.kind
+    extras = model_extras(variants, shrinkage_of(study))
+    if variances := study.summary.explained_variance:
+        extras |= score_spread(np.array(variances), study.summary.n_rows)
+    kind, features = study.dataset.kind, names_of(variants)
     return Model(kind, features, True, study.components, scaling.center, scaling.weight, extras)
-
-
-def _as_text(names: pl.Series) -> Array:
-    runs = names.rle().struct.unnest()
-    text: Array = np.repeat(runs["value"].to_list(), runs["len"].to_numpy())
-    return text
 
 
 def _account(variants: pl.DataFrame, shared: SharedVariants, fate: Array) -> pl.DataFrame:
@@ -111,4 +106,5 @@ def _in_own_names(weights: Weights, shared: SharedVariants, used: Array) -> Weig
         np.where(swapped[:, None], -weights.components, weights.components),
         np.where(swapped, 2 * weights.observed - weights.alleles, weights.alleles),
         weights.observed,
+        weights.ploidy,
     )

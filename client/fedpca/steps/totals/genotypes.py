@@ -31,7 +31,9 @@ def run(study: GenotypeStudy) -> Turns[None]:
 
 def conclude(study: GenotypeStudy, outcome: Arrays) -> None:
     shared, used = study.shared, study.scaling.used
-    shared.alleles = take(outcome, "alleles", "i", len(used))
+    # The first release had no dosages.
+    kind = "i" if "alleles" in outcome and outcome["alleles"].dtype.kind == "i" else "f"
+    shared.alleles = take(outcome, "alleles", kind, len(used))
     shared.observed = take(outcome, "observed", "i", len(used))
     _scale(study, used, *frequencies.scaling(shared.alleles, shared.observed))
 
@@ -71,11 +73,12 @@ def _frequent(study: GenotypeStudy, used: Array, _: Arrays) -> Arrays:
 
 def _totals(study: GenotypeStudy, used: Array, _: Arrays) -> Arrays:
     own = study.shared.select(used)
-    squares = own.counts[1] + 4 * own.counts[2]
-    if study.plan.within_site:
-        squares = own.matrix.moments.squares[own.columns]
+    squares = own.matrix.moments.squares[own.columns]
+    if not study.plan.within_site:
+        # Rounding makes those of hard calls whole again.
+        squares = np.round(squares + own.alleles**2 / np.maximum(own.observed, 1), 6)
     return {
-        "alleles": own.alleles.astype(np.uint32),
+        "alleles": np.rint(own.alleles * frequencies.ALLELE_UNIT).astype(np.uint32),
         "squares": words(np.ceil(squares * frequencies.SQUARE_UNIT)),
         "budget": study.budget.objections(),
     }

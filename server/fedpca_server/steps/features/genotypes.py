@@ -16,6 +16,8 @@ from fedpca_server.steps.study import Study
 
 def check_list(answer: Arrays) -> None:
     variants = lists.unpack_variants(answer["variants"])
+    if answer["ploidy"] < 1:
+        raise ProtocolError("The site's ploidy is malformed.")
     if len(variants) > MAX_FEATURES:
         raise InputError(f"A site has over {MAX_FEATURES:,} variants.", "Use --extract.")
     keys = (lists.key_of(by_id).drop_nulls() for by_id in (False, True))
@@ -28,7 +30,13 @@ def run(study: Study) -> None:
     def list_of(site: str) -> pl.DataFrame:
         return lists.unpack_variants(study.introductions.answer_of(site)["variants"])
 
-    match = harmonise(study.plan, list_of)
+    answers = map(study.introductions.answer_of, study.plan.sites)
+    knowing, ploidies = zip(
+        *((bool(a["knows_ref"]), int(a["ploidy"])) for a in answers), strict=True
+    )
+    match = harmonise(study.plan, list_of, all(knowing))
+    if len(set(ploidies)) == 1 and ploidies[0] != 2:
+        study.report(ploidy=ploidies[0])
     arrays = {
         "variants": lists.pack_variants(match.variants),
         "by_id": np.array(match.by_id, np.uint8),

@@ -24,8 +24,11 @@ class VariantMatch:
     notes: list[str]
 
 
-def harmonise(plan: Plan, list_of: Callable[[str], pl.DataFrame]) -> VariantMatch:
-    """Lists are read one at a time, so memory does not grow with the roster."""
+def harmonise(plan: Plan, list_of: Callable[[str], pl.DataFrame], knows_ref: bool) -> VariantMatch:
+    """Lists are read one at a time, so memory does not grow with the roster.
+
+    `knows_ref` says that every site's indels have the reference genome's allele first.
+    """
     first = list_of(plan.sites[0])
     by_id = plan.match == "id"
     variants, sizes = _intersect(plan, first, list_of, by_id)
@@ -44,6 +47,7 @@ def harmonise(plan: Plan, list_of: Callable[[str], pl.DataFrame]) -> VariantMatc
 
     fate = np.zeros(len(variants), np.uint8)
     palindromic, doubted = lists.is_palindromic(variants), list[str]()
+    indel = lists.is_indel(variants)
     for site in plan.sites:
         alignment = lists.align(variants, list_of(site), by_id)
         conflicts = int(np.count_nonzero(~alignment.fits))
@@ -54,12 +58,18 @@ def harmonise(plan: Plan, list_of: Callable[[str], pl.DataFrame]) -> VariantMatc
                 "Check that the sites use one genome build, one naming of variants, and the "
                 "letters ACGT for alleles.",
             )
-        fate[~alignment.fits] = Fate.ALLELES_DIFFER
+        fate[~alignment.fits | (indel & alignment.swapped & knows_ref)] = Fate.ALLELES_DIFFER
         if alignment.flipped.any():
             doubted.append(site)
     fate[~variants.select(_BOTH_KNOWN).to_series().to_numpy()] = Fate.RARE
 
     notes = []
+    if not knows_ref and (unclear := indel & (fate == Fate.USED)).any():
+        fate[unclear] = Fate.AMBIGUOUS_INDEL
+        notes.append(
+            f"{unclear.sum():,} indels were dropped, since not every site's file says which allele "
+            "is REF, so an insertion cannot be told from a deletion. A VCF says so."
+        )
     if by_id and plan.match == "auto":
         notes.append(
             "Variants were matched by ID, since the sites' positions differ, as they do between "
@@ -126,7 +136,7 @@ def _mismatch(
     elif not lists.too_few(places, possible):
         why, step = "They name variants differently", "Create the study with --match position."
     elif not first["chromosome"].is_in(own["chromosome"].unique().implode()).any():
-        why, step = "They hold different chromosomes", "Give each site one file of all autosomes."
+        why, step = "They hold different chromosomes", "Give each site a folder of all autosomes."
     else:
         why = "Their genome builds and their naming of variants seem to differ, or their arrays do"
         step = "Lift the files over to one build, or give the variants their rs IDs."

@@ -3,11 +3,14 @@
 import numpy as np
 
 from fedpca_common.arrays import Array
+from fedpca_common.errors import some_of
+from fedpca_common.genetics import variants as lists
 from fedpca_common.genetics.frequencies import minor_frequency
 from fedpca_common.genetics.variants import Fate
 from fedpca_common.simd.kernels import kernel
 from fedpca_common.steps import pruning
 from fedpca_server.steps.features.genotypes import remaining
+from fedpca_server.steps.pruning.regions import long_range
 from fedpca_server.steps.study import Rounds, Study
 from fedpca_server.steps.totals.genotypes import drop
 
@@ -27,6 +30,29 @@ def run(study: Study) -> Rounds[None]:
         _thin(band * band > plan.prune_r2, frequency[part.start :], keep[part.start :])
     drop(study, np.where(keep, Fate.USED, Fate.PRUNED))
     study.announce(pruning.PRUNED, columns=remaining(study))
+    yield from _drop_regions(study)
+
+
+def _drop_regions(study: Study) -> Rounds[None]:
+    variants = lists.unpack_variants(study.result["variants"])[remaining(study)]
+    windows = pruning.windows_of(variants["chromosome"].to_numpy())
+    if not len(windows):
+        return
+    total = (yield from study.ask(pruning.REGIONS, windows=len(windows))).total
+    strengths = total["strengths"] / (study.n_rows * pruning.STRENGTH_UNIT)
+    fates, names = np.full(study.dim, Fate.USED), []
+    for region in long_range(windows, strengths, 1 + np.sqrt(study.dim / study.n_rows)):
+        fates[region], inside = Fate.LONG_RANGE_LD, variants[region]
+        contig, first, last = inside.select(lists.CONTIG).item(0, 0), *inside["position"][[0, -1]]
+        names.append(f"{contig}:{first}-{last}")
+    drop(study, fates)
+    if names:
+        study.report(
+            f"{np.count_nonzero(fates):,} variants were left out, in regions whose long-range LD "
+            f"would have made a component: {some_of(names)}.",
+            long_range_ld=names,
+        )
+    study.announce(pruning.SPARED, columns=remaining(study))
 
 
 @kernel

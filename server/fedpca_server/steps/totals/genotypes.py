@@ -6,6 +6,7 @@ import numpy as np
 
 from fedpca_common.arrays import Array, Arrays
 from fedpca_common.crypto.secret import passes
+from fedpca_common.errors import InputError
 from fedpca_common.genetics import frequencies
 from fedpca_common.genetics import variants as lists
 from fedpca_common.genetics.variants import Fate
@@ -17,9 +18,12 @@ from fedpca_server.steps.totals.counts import count
 
 
 def run(study: Study) -> Rounds[None]:
+    if study.n_rows > frequencies.MOST_PEOPLE:
+        raise InputError(f"A study takes up to {frequencies.MOST_PEOPLE:,} people.", "Use --keep.")
     observed = yield from _filter(study)
     total = (yield from study.ask(totals.CALL_TOTALS, d=study.dim)).total
-    alleles, squares = total["alleles"].astype(np.int64), total["squares"] / frequencies.SQUARE_UNIT
+    alleles = total["alleles"] / frequencies.ALLELE_UNIT
+    squares = total["squares"] / frequencies.SQUARE_UNIT
     center, weight = frequencies.scaling(alleles, observed)
     if not study.plan.within_site:
         squares -= alleles * center
