@@ -21,6 +21,8 @@ MAX_PARCEL_BYTES = 4 * 2**30
 MAX_PARCEL_ARRAYS = 64
 # The answer that lists a site's features, which has no layout to be checked against.
 MAX_LISTING_BYTES = 2**30
+# All such lists of one site in the open studies. Other answers have a size that the plan fixes.
+MAX_LISTING_BYTES_PER_SITE = 2**30
 
 # Values up to this size fit the 512-bit totals for any number of rows below 2**50.
 MAX_MAGNITUDE = 1e30

@@ -106,7 +106,7 @@ async def serving(
     async with AsyncExitStack() as stack:
         stack.enter_context(_only_daemon(state))
         state.database.sweep()
-        engine, gate = engine or Engine(state.store), Gate(state.registry)
+        engine, gate = engine or Engine(state.store), Gate(state.registry, one_job=not upkeep)
         server = grpc.aio.server(interceptors=[Decoding()], options=_OPTIONS)
         add_EnrollmentServiceServicer_to_server(EnrollmentService(state, gate), server)
         add_CommunityServiceServicer_to_server(CommunityService(gate), server)
@@ -116,9 +116,9 @@ async def serving(
 
             stack.enter_context(exporting(upkeep.metrics, state, engine, gate))
         if upkeep:
-            from fedpca_server.services.health import add_health
+            from fedpca_server.services.health import Health
 
-            health = add_health(server)
+            health = Health(server, state.folder, engine)
             port = _bind(server, listen, tls.renewing_credentials(state.folder))
         else:
             port = _bind(server, listen, tls.fixed_credentials(state.settings))
@@ -130,7 +130,7 @@ async def serving(
         await server.start()
         stack.push_async_callback(server.stop, None)
         if upkeep:
-            stack.push_async_callback(health.enter_graceful_shutdown)
+            await stack.enter_async_context(health.reporting())
             stack.callback(asyncio.create_task(_keep_up(engine, upkeep.keep_days)).cancel)
         yield port
 

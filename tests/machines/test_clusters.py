@@ -1,11 +1,16 @@
 """Batch jobs, containers, network disks and forked workers."""
 
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
+from fedpca import InputError, Site
+from fedpca.site import home
+from fedpca.site.journal import Journal
 from fedpca_common.machine import lockless_option, memory_limit
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="of Linux")
@@ -71,3 +76,15 @@ def test_a_forked_child_gets_a_result_or_advice_and_never_hangs(tmp_path):
     arrays, table = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
     assert arrays == "(4, 2)"
     assert "spawn" in table
+
+
+def test_a_home_needs_locks_and_no_shared_memory(tmp_path, monkeypatch):
+    with closing(sqlite3.connect(tmp_path / "journal.db")) as earlier:
+        earlier.execute("PRAGMA journal_mode = WAL")
+    with Journal(tmp_path / "journal.db") as journal:
+        journal.trust("b", "0" * 64)
+        assert not list(tmp_path.glob("*-shm"))
+        assert journal.peers() == {"b": "0" * 64}
+    monkeypatch.setattr(home, "lockless_option", lambda _: "nolock")
+    with pytest.raises(InputError, match="mounted with nolock"):
+        Site(tmp_path)

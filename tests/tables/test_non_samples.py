@@ -76,6 +76,7 @@ def test_people_are_no_features_whichever_way_the_file_lies(tmp_path, people, me
         read(tmp_path, frame.to_csv(), transpose=True)
     with pytest.raises(InputError, match="Pass --transpose"):
         fedpca.read(frame.T)
+    assert fedpca.PCA(1).fit(frame.T).n_features_in_ == 26
     assert read(tmp_path, frame.T.to_csv(), transpose=True).features == measures
     assert read(tmp_path, frame.T.to_csv(), header=True).features == people
 

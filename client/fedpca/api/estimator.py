@@ -61,7 +61,7 @@ class PCA:
         self.memory = memory
 
     def _open(self, data: object) -> Dataset:
-        return open_dataset(data, ReadOptions(memory=self.memory))
+        return open_dataset(data, ReadOptions(memory=self.memory), stays_here=True)
 
     def fit(self, X: object, y: object = None) -> Self:
         """Find the components of X. `y` is ignored."""

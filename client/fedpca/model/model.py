@@ -47,7 +47,8 @@ class Model(Components):
                 f"The model is for {self.kind} data, and {dataset.source} is of another kind.",
                 "Pass data like that of the study.",
             )
-        found: Projection = import_module(f"fedpca.model.{self.kind}").project(self, dataset)
+        with dataset.stamps.unchanged():
+            found: Projection = import_module(f"fedpca.model.{self.kind}").project(self, dataset)
         return found
 
     def __repr__(self) -> str:

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from fedpca.readers.stamps import Stamps
+
 if TYPE_CHECKING:
     import polars as pl
     from numpy.typing import NDArray
@@ -15,6 +17,8 @@ class Dataset(ABC):
     n_rows: int
     #: The ID and label columns, as text. They never leave the site.
     labels: "pl.DataFrame | None"
+    #: Of the files that are read again for each product. Check them before and after using it.
+    stamps = Stamps()
 
     @abstractmethod
     def digest(self) -> bytes:

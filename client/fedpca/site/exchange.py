@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from fedpca.model.result import SiteFit
+from fedpca.readers.stamps import ChangedError
 from fedpca.site.connection import Connection
 from fedpca.site.journal import Journal, RepeatError, plan_changed
 from fedpca.site.progress import Progress
@@ -60,6 +61,7 @@ class Exchange:
 
     def __post_init__(self) -> None:
         self.site, self.plan = self.credentials.holder.name, self.study.plan
+        self._stamps = self.study.dataset.stamps
         self._vet = size_check(self.plan, self.study.dataset)
         #: None where the site's part has ended, and it only fetches the result.
         self._conversation: Conversation | None = None
@@ -73,7 +75,7 @@ class Exchange:
             outcome = retry_until(self._next_round, self.plan.deadline, self.progress)
         self.journal.end(self.plan)
         self.progress.working("Computing the scores")
-        with self.turn:
+        with self.turn, self._stamps.unchanged():
             fit = conclude(self.study, outcome.arrays())
         sent = [
             Upload(entry.round, entry.kind, entry.masked, entry.bytes, entry.discloses)
@@ -95,10 +97,11 @@ class Exchange:
         consent = Consent.of(plan, study.everyone)
         keyring = Keyring(plan, self.credentials, secret, journal.peers())
         keyring.seed = self.seed or keyring.seed
-        with self.turn:
+        with self.turn, self._stamps.unchanged():
             self._conversation = Conversation(study, keyring, consent)
         if not begun:
             self._ask(consent, agree)
+            self._stamps.check()
             journal.begin(plan, digest, secret, study.memory, partial(recheck, study))
         for past in journal.history(plan):
             self._conversation.retrace(*past)
@@ -140,7 +143,7 @@ class Exchange:
         self.progress.answering(step.round, step.kind, step.residual)
         try:
             answer = self.journal.recorded_answer(self.plan, step) or self._answer(step)
-        except UnconfirmedError:
+        except (UnconfirmedError, ChangedError):
             raise
         except FedPCAError as error:
             self._withdraw(error)
@@ -152,7 +155,7 @@ class Exchange:
         if self._conversation is None:
             raise ProtocolError(f"This site's part in the study {self.plan.name} has ended.")
         known = self._conversation.keyring.fingerprint
-        with self.turn:
+        with self.turn, self._stamps.unchanged():
             round_, answer = self._conversation.answer(question)
         fingerprint = self._conversation.keyring.fingerprint
         if not known:

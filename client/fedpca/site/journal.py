@@ -85,7 +85,7 @@ class AuditEntry:
 
 class Journal:
     def __init__(self, path: Path, *, durable: bool = True) -> None:
-        self._database = Database(path, _SCHEMA, _MIGRATIONS, durable=durable)
+        self._database = Database(path, _SCHEMA, _MIGRATIONS, durable=durable, shared=durable)
         self._stored: dict[tuple[str, str], Array] = {}
 
     def __enter__(self) -> Self:

@@ -113,6 +113,23 @@ def unpack_variants(array: Array) -> pl.DataFrame:
     raise ProtocolError("A list of variants is malformed.")
 
 
+def is_unsafe(column: str) -> pl.Expr:
+    """Whether a spreadsheet would run the text, or it would break a line of PLINK's files."""
+    unsafe = pl.col(column).str.contains(r"""(^|[,;])["']?[-=+@]|[\s\x00-\x1f\x7f-\x9f]""")
+    if column in ("ref", "alt"):
+        # Some arrays write insertions and deletions so.
+        unsafe &= ~pl.col(column).str.contains("^[-+][ACGTN]*$")
+    return unsafe.fill_null(False)
+
+
+def checked(variants: pl.DataFrame) -> pl.DataFrame:
+    """Another party's list, whose text ends up in every site's files."""
+    unsafe = pl.any_horizontal(is_unsafe(column) for column in ("id", "ref", "alt", "contig"))
+    if variants.select(unsafe.any()).item():
+        raise ProtocolError("A list of variants has a name that is a formula, or has a blank.")
+    return variants
+
+
 def repeated(key: pl.Expr) -> pl.Expr:
     return key.is_not_null() & key.is_duplicated()
 

@@ -39,15 +39,32 @@ CREATE TABLE parcels (
 """
 
 
+def _remove(path: Path) -> None:
+    """Windows keeps a file that is open, and NFS keeps it under another name. A sweep gets it."""
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EBUSY):
+            raise
+
+
 class Database:
     """Any thread may use it, and other processes may open the same file.
 
     `schema` is that of format 1, and each of `migrations` makes the next format from the last.
     `durable=False` skips syncing, for state that is thrown away when the process ends.
+    `shared` is for a file that several machines may open. It does without the write-ahead log,
+    whose index is shared through memory, so there a reader may wait for a commit.
     """
 
     def __init__(
-        self, path: Path, schema: str, migrations: Sequence[Migration] = (), *, durable: bool = True
+        self,
+        path: Path,
+        schema: str,
+        migrations: Sequence[Migration] = (),
+        *,
+        durable: bool = True,
+        shared: bool = False,
     ) -> None:
         self.path = path
         self.folder = path.with_suffix(".parcels")
@@ -62,7 +79,7 @@ class Database:
         self._stale_log = False
         self.connection = self._connect()
         try:
-            self._prepare(schema, migrations)
+            self._prepare(schema, migrations, shared)
         except BaseException:
             self.close()
             raise
@@ -72,12 +89,15 @@ class Database:
             self.path, timeout=timeout, isolation_level=None, check_same_thread=False
         )
 
-    def _prepare(self, schema: str, migrations: Sequence[Migration]) -> None:
+    def _prepare(self, schema: str, migrations: Sequence[Migration], shared: bool) -> None:
         latest = 1 + len(migrations)
         self.query(f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'}")
         self.query("PRAGMA secure_delete = ON")
+        if shared:
+            self.query("PRAGMA journal_mode = TRUNCATE")
         if self._version() < latest:
-            self.query("PRAGMA journal_mode = WAL")
+            if not shared:
+                self.query("PRAGMA journal_mode = WAL")
             with self.transaction():
                 if not (found := self._version()):
                     self.script(_PARCELS + schema)
@@ -142,7 +162,7 @@ class Database:
                 self.connection.rollback()
             dropped = self._dropped
         for file in dropped:
-            (self.folder / file).unlink(missing_ok=True)
+            _remove(self.folder / file)
         self.scrub()
 
     def scrub(self) -> None:
@@ -192,11 +212,10 @@ class Database:
 
     def drop(self, owner: str, pattern: str = "*") -> None:
         """Forget the parcels whose names match a glob. Call this inside a transaction."""
-        rows = self.query(
-            "DELETE FROM parcels WHERE owner = ? AND name GLOB ? RETURNING file",
-            owner,
-            pattern,
-        )
+        # SQLite has RETURNING only from 3.35, and RHEL 9 has 3.34.
+        chosen = "FROM parcels WHERE owner = ? AND name GLOB ?"
+        rows = self.query(f"SELECT file {chosen}", owner, pattern)
+        self.query(f"DELETE {chosen}", owner, pattern)
         self._dropped += [file for (file,) in rows if file]
 
     def parcel(self, owner: str, name: str) -> Parcel | None:
@@ -222,7 +241,7 @@ class Database:
         named = self._named_files() if paths else set()
         for path in paths:
             if path.name not in named and not in_use(path.name):
-                path.unlink(missing_ok=True)
+                _remove(path)
 
     def snapshot(self, folder: Path) -> None:
         """Copy one moment's content to a folder on the same disk, while others go on writing."""

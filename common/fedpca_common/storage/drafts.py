@@ -16,7 +16,7 @@ from fedpca_common.transport.parcel import Parcel, ParcelHeader
 INLINE_BYTES = 2**18
 
 # Large parcels leave this much of the disk free, so that a study can still be ended or deleted.
-_RESERVE_BYTES = 2**24
+RESERVE_BYTES = 2**24
 
 
 class Draft:
@@ -29,7 +29,7 @@ class Draft:
         self.kept = False
         self._durable = durable
         if header.length > INLINE_BYTES:
-            if shutil.disk_usage(folder).free < header.length + _RESERVE_BYTES:
+            if shutil.disk_usage(folder).free < header.length + RESERVE_BYTES:
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
             self.path = folder / (prefix + secrets.token_hex(16))
         self._file = self.path.open("xb+") if self.path else None
@@ -64,4 +64,8 @@ class Draft:
 
 def mapped(header: ParcelHeader, descriptor: int) -> Parcel:
     body = mmap.mmap(descriptor, header.length, access=mmap.ACCESS_READ)
+    if os.name == "nt":
+        # Windows deletes no file that is still mapped.
+        with body:
+            return Parcel(header, np.frombuffer(body[:], np.uint8))
     return Parcel(header, np.frombuffer(body, np.uint8))

@@ -9,8 +9,9 @@ Waiting sites are woken by an event. NumPy and SQLite work stays off the event l
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -26,6 +27,20 @@ from fedpca_server.steps.study import Reply, Request, Rounds, sum_answers
 _log = logging.getLogger(__name__)
 
 _DISK_RETRY_SECONDS = 5.0
+# Longer than any pause between a site's attempts.
+_SITE_RETRY_SECONDS = 120.0
+
+
+def _bare(error: OSError) -> OSError:
+    """Without the traceback, which holds the round's arrays."""
+    return OSError(error.errno, error.strerror or str(error))
+
+
+def _disk_deadline(error: OSError) -> DeadlineError:
+    return DeadlineError(
+        f"The deadline passed while the coordinator could not use its disk: {error.strerror}.",
+        "Have its operator mend that, then create the study again.",
+    )
 
 
 @dataclass
@@ -37,6 +52,23 @@ class OpenRound:
     question: Parcel
     awaited: set[str]
     complete: asyncio.Event = field(default_factory=asyncio.Event)
+    #: When and why the disk did not take a site's last upload.
+    turned_away: dict[str, tuple[float, OSError]] = field(default_factory=dict)
+
+    @property
+    def disk_fault(self) -> OSError | None:
+        """A site that has stopped trying is missing for a reason of its own."""
+        since = time.monotonic() - _SITE_RETRY_SECONDS
+        return next((why for when, why in list(self.turned_away.values()) if when > since), None)
+
+    @contextmanager
+    def storing(self, site: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.turned_away[site] = time.monotonic(), _bare(error)
+            raise
+        self.turned_away.pop(site, None)
 
     def strike(self, *sites: str) -> None:
         self.awaited.difference_update(sites)
@@ -68,6 +100,8 @@ class Engine:
         #: By the plan's uid, since a name can pass to another study.
         self.runs: dict[str, Run] = {}
         self.rounds_closed = 0
+        #: What keeps an open study from going on, or even from being ended.
+        self._faults: dict[str, OSError | FedPCAError] = {}
         self._algorithm = algorithm
         # Its own threads, so that a long computation never delays a call's look-ups.
         self._computers = ThreadPoolExecutor(max(2, thread_count()), "fedpca-engine")
@@ -93,8 +127,23 @@ class Engine:
 
     async def fail(self, uid: str, error: FedPCAError) -> None:
         await asyncio.to_thread(self.store.fail, uid, error)
+        self._faults.pop(uid, None)
         if run := self.runs.get(uid):
             run.task.cancel()
+
+    def check(self, uid: str) -> None:
+        """Raise what holds up an open study here, so that its sites do not wait unawares."""
+        if fault := self._fault(uid):
+            raise type(fault)(*fault.args)
+
+    def waiting_for_disk(self) -> int:
+        """How many studies have a question, a sum or an upload that the disk did not take."""
+        return sum(isinstance(self._fault(uid), OSError) for uid in list(self.runs))
+
+    def _fault(self, uid: str) -> OSError | FedPCAError | None:
+        run = self.runs.get(uid)
+        round_ = run.open if run else None
+        return self._faults.get(uid) or (round_.disk_fault if round_ else None)
 
     def drop_ended(self) -> None:
         """Stop the runs of studies that an admin command has ended from another process."""
@@ -115,14 +164,31 @@ class Engine:
         run.task.add_done_callback(retire)
 
     async def _supervise(self, run: Run) -> None:
-        """A disk fault is waited out, since everything acknowledged is still stored."""
+        """A disk fault is waited out until the deadline, as what was acknowledged is stored."""
+        uid, about = run.plan.uid, {"study": run.plan.name}
         while True:
             try:
-                return await self._conclude(run)
+                fault = self._faults.get(uid)
+                if isinstance(fault, OSError) and time.time() >= run.plan.deadline:
+                    await asyncio.to_thread(self.store.fail, uid, _disk_deadline(fault))
+                    _log.error("study failed", extra={**about, "reason": fault.strerror})
+                else:
+                    await self._conclude(run)
+                self._faults.pop(uid, None)
+                return
             except OSError as error:
-                about = {"study": run.plan.name, "reason": error.strerror}
-                _log.error("study waits for the disk", extra=about)
-            await asyncio.sleep(_DISK_RETRY_SECONDS)
+                self._faults[uid] = _bare(error)
+                _log.error("study waits for the disk", extra={**about, "reason": error.strerror})
+            except Exception:
+                _log.exception("internal error", extra=about)
+                self._faults[uid] = StudyFailedError(
+                    "The coordinator met an internal error in this study.",
+                    "Ask its operator for the log.",
+                )
+                return
+            run.publish(None)
+            left = run.plan.deadline - time.time()
+            await asyncio.sleep(left if 0 < left < _DISK_RETRY_SECONDS else _DISK_RETRY_SECONDS)
 
     async def _conclude(self, run: Run) -> None:
         about = {"study": run.plan.name}
@@ -154,6 +220,7 @@ class Engine:
             if last is None:
                 return
             if last.awaited:
+                self._faults.pop(run.plan.uid, None)
                 run.publish(last)
                 about = {"study": run.plan.name, "round": number, "kind": last.request.kind}
                 _log.info("round opened", extra=about)
@@ -171,6 +238,8 @@ class Engine:
             async with asyncio.timeout(plan.deadline - time.time()):
                 await round_.complete.wait()
         except TimeoutError:
+            if fault := round_.disk_fault:
+                raise _disk_deadline(fault) from None
             raise DeadlineError(
                 f"The deadline passed with no answer to round {round_.number} from "
                 f"{', '.join(sorted(round_.awaited))}.",

@@ -232,9 +232,24 @@ class StudyStore:
             return True
         return False
 
+    def check_quota(self, number: int, site: str, header: ParcelHeader) -> None:
+        """A study's first answer is the site's list of features, whose size is its own choice."""
+        if number > 1:
+            return
+        held = self._database.read("SELECT header FROM answers WHERE round = 1 AND site = ?", site)
+        used = sum(ParcelHeader.from_bytes(stored).length for (stored,) in held)
+        if used + header.length > limits.MAX_LISTING_BYTES_PER_SITE:
+            raise RefusedError(
+                f"Site {site} has {used:,} bytes of feature lists in open studies, and "
+                f"{header.length:,} more would pass its quota of "
+                f"{limits.MAX_LISTING_BYTES_PER_SITE:,}.",
+                "Let one of its studies end, or cancel one.",
+            )
+
     def keep_answer(self, study: str, number: int, site: str, draft: Draft) -> None:
         with self._database.transaction():
             if self.is_open(study) and not self.has_answer(study, number, site, draft.header):
+                self.check_quota(number, site, draft.header)
                 self._database.query(
                     "INSERT INTO answers VALUES (?, ?, ?, ?)",
                     study,

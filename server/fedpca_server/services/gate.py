@@ -12,7 +12,13 @@ import grpc
 
 from fedpca_common.crypto import certificates
 from fedpca_common.crypto.certificates import Holder
-from fedpca_common.errors import FedPCAError, RefusedError, StudyFailedError, UnreachableError
+from fedpca_common.errors import (
+    FedPCAError,
+    InputError,
+    RefusedError,
+    StudyFailedError,
+    UnreachableError,
+)
 from fedpca_common.limits import MAX_CALLS_PER_SITE
 from fedpca_common.transport import wire
 from fedpca_common.transport.parcel import Parcel
@@ -39,7 +45,11 @@ def _holder(pem: bytes) -> Holder:
 
 
 class Gate:
-    def __init__(self, registry: Registry) -> None:
+    """With `one_job` nobody is there to mend a fault, so the first ends every call after it."""
+
+    def __init__(self, registry: Registry, *, one_job: bool = False) -> None:
+        self._one_job = one_job
+        self._broken: FedPCAError | None = None
         self.transfers = Transfers()
         #: How many calls have ended with each status code.
         self.outcomes: Counter[str] = Counter()
@@ -62,6 +72,8 @@ class Gate:
             # The caller has gone, or the handler has sent its own status.
             raise
         except Exception as error:
+            if self._one_job and not isinstance(error, FedPCAError):
+                error = self._broken = _fatal(error)
             code, failure = _explain(error, holder)
             metadata = ((wire.ERROR_KEY, wire.failure_to_proto(failure).SerializeToString()),)
             await context.abort(code, ascii(failure.cause[:200]), metadata)
@@ -92,6 +104,8 @@ class Gate:
 
     def admit(self, holder: Holder) -> str:
         """TLS checks a certificate only at the handshake, so every call checks it again."""
+        if self._broken:
+            raise type(self._broken)(*self._broken.args)
         return self._registry.admit(holder)
 
     async def send(self, context: Context, holder: Holder, first: Any, parcel: Parcel) -> None:
@@ -128,6 +142,15 @@ def _check_version(context: Context) -> None:
             f"The coordinator speaks protocol {wire.PROTOCOL_VERSION}, and this site {version!r}.",
             "Ask the operator to upgrade fedpca." if newer else "Upgrade fedpca at this site.",
         )
+
+
+def _fatal(error: Exception) -> FedPCAError:
+    if isinstance(error, OSError):
+        return InputError(
+            f"The temporary folder cannot be used: {error.strerror}.",
+            "Set TMPDIR to a folder with room.",
+        )
+    return StudyFailedError(f"The coordinator in this process failed: {error!r}.", "Report it.")
 
 
 def _explain(error: Exception, holder: Holder) -> tuple[grpc.StatusCode, FedPCAError]:

@@ -59,6 +59,11 @@ class _Coordinator(Collector):
         yield GaugeMetricFamily("fedpca_active_calls", "Calls in progress.", gate.active_calls)
         free = shutil.disk_usage(self.state.folder).free
         yield GaugeMetricFamily("fedpca_disk_free_bytes", "Room on the state's disk.", free)
+        yield GaugeMetricFamily(
+            "fedpca_studies_waiting_for_disk",
+            "Studies with something that the disk did not take.",
+            self.engine.waiting_for_disk(),
+        )
         if expiries := [site.expires.timestamp() for site in sites if site.state == "enrolled"]:
             yield GaugeMetricFamily(
                 "fedpca_first_site_expiry_timestamp_seconds",

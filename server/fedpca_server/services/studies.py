@@ -121,6 +121,8 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
                     first = pb.NextStepResponse(result=result.header.to_proto())
                     await self._gate.send(context, holder, first, result)
                     return
+                if status.state == "open":
+                    self._engine.check(study)
                 await context.write(pb.NextStepResponse(status=status.to_proto()))
                 if status.state == "failed":
                     return

@@ -35,8 +35,9 @@ class Upload:
         if round_ is None:
             return
         _check_layout(round_, self.header)
+        self.engine.store.check_quota(self.number, site, self.header)
         async with self.gate.transfers.turn(site, self.header.length):
-            with self.engine.store.draft(self.header) as draft:
+            with round_.storing(site), self.engine.store.draft(self.header) as draft:
                 await self._receive(round_, chunks, draft)
         round_.strike(site)
         if run := self.engine.runs.get(self.study):

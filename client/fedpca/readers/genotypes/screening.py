@@ -36,7 +36,7 @@ def _common_form(fields: pl.DataFrame) -> pl.DataFrame:
         numbers["chromosome"],
         # R writes 100000 as 1e+05.
         position=pl.col("POS").cast(pl.Float64, strict=False),
-        id=pl.when(pl.col("ID") != ".").then("ID"),
+        id=pl.when((pl.col("ID") != ".") & ~lists.is_unsafe("ID")).then("ID"),
         ref=_allele("REF"),
         alt=_allele("ALT"),
         contig=numbers["contig"],
@@ -103,6 +103,7 @@ def screen(
         not_autosomal=pl.col("chromosome").is_null(),
         # PLINK's mark for a variant to leave out.
         excluded=pl.col("position") < 0,
+        malformed=pl.any_horizontal(map(lists.is_unsafe, ("ref", "alt", "contig"))),
     )
 
     place, name = (pl.when(_REASON.is_null()).then(lists.key_of(by_id)) for by_id in (False, True))

@@ -68,10 +68,14 @@ def _parts(folder: Path) -> list[Path]:
     return sorted(files, key=_natural_order)
 
 
-def open_path(path: Path, options: TableOptions) -> Contents:
+def data_files(path: Path) -> list[Path]:
     if not path.is_dir() and not (path.is_file() and path.stat().st_size):
         raise InputError(f"{path} is missing, empty or not a file.", "Check the path.")
-    paths = _parts(path) if path.is_dir() else [path]
+    return _parts(path) if path.is_dir() else [path]
+
+
+def open_path(path: Path, options: TableOptions) -> Contents:
+    paths = data_files(path)
     if samples := cell_ranger.find_samples(paths):
         return _open_parts(
             [sample.matrix for sample in samples], partial(_open_sample, samples), options

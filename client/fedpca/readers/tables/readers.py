@@ -8,8 +8,9 @@ import numpy as np
 
 from fedpca.matrices.transformed import with_columns
 from fedpca.readers.forks import refuse_if_forked
+from fedpca.readers.stamps import Stamps
 from fedpca.readers.tables.contents import Contents
-from fedpca.readers.tables.files import open_path
+from fedpca.readers.tables.files import data_files, open_path
 from fedpca.readers.tables.objects import open_object
 from fedpca.readers.tables.options import TableOptions
 from fedpca.readers.tables.roles import Role, chosen_roles
@@ -21,11 +22,16 @@ from fedpca_common.feature_names import feature_key
 def open_table(data: object, options: TableOptions) -> Table:
     refuse_if_forked(data)
     if isinstance(data, str | os.PathLike):
+        stamps = Stamps(data_files(Path(data)))
         source, contents = str(data), open_path(Path(data), options)
+        reread = None if options.dask else (".npy",)
     else:
+        mapped = data.filename if isinstance(data, np.memmap) and data.mode in ("r", "c") else None
+        stamps, reread = Stamps([Path(mapped)] if mapped else []), None
         source, contents = open_object(data, options)
     contents = _apply_choices(contents, options)
     table = Table(source, contents, options.memory_bytes)
+    table.stamps = stamps.keep(reread)
     if chosen := [*options.id, *options.numeric, *options.exclude]:
         labels = [] if contents.labels is None else contents.labels.columns
         known = set(map(feature_key, [*contents.features, *labels, *dict(contents.others)]))

@@ -74,7 +74,7 @@ class SharedVariants:
         self, packed: Array, by_id: bool, own: pl.DataFrame, matrix: PackedGenotypes
     ) -> None:
         self.packed, self.by_id, self.own, self._matrix = packed, by_id, own, matrix
-        self.variants = lists.unpack_variants(packed)
+        self.variants = lists.checked(lists.unpack_variants(packed))
         self.alignment = lists.align(self.variants, own, by_id)
         rows = self.alignment.rows
         if rows.min() < 0 or np.bincount(rows).max() > 1:

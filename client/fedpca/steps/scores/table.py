@@ -43,4 +43,5 @@ def conclude(study: TableStudy, _: Arrays) -> None:
         matrix = part.rows(plan.transform, shared.columns)
         return Standardized(matrix, shared.columns, scaling.center, weight)
 
+    study.notes += table.contents.remarks
     study.fit = score(study, model, rows_of(table), rows_of, own)

@@ -15,7 +15,7 @@ from fedpca_server.steps.study import Study
 
 
 def check_list(answer: Arrays) -> None:
-    variants = lists.unpack_variants(answer["variants"])
+    variants = lists.checked(lists.unpack_variants(answer["variants"]))
     if answer["ploidy"] < 1:
         raise ProtocolError("The site's ploidy is malformed.")
     if len(variants) > MAX_FEATURES:
