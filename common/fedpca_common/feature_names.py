@@ -36,6 +36,11 @@ def named_like(wanted: Sequence[str], names: Sequence[str]) -> list[list[int]]:
     ]
 
 
+def level_name(column: str, level: str) -> str:
+    """The feature that is 1 where a categorical column has this level."""
+    return f"{column}={level}"
+
+
 def positional_names(count: int) -> list[str]:
     """Names for the columns of a file that has none. They count from 0, as pandas does."""
     return [str(index) for index in range(count)]

@@ -3,8 +3,13 @@
 MAX_SITES = 500
 MAX_COMPONENTS = 500
 MAX_FEATURES = 20_000_000
+# Of all categorical columns together.
+MAX_LEVELS = 2_000
 MAX_PRODUCT_ROUNDS = 1_000
 MAX_DEADLINE_DAYS = 365
+
+# By default a value that fewer rows have is rare.
+LEAST_COMMON = 5
 
 # On one coordinator, and of those created by one site.
 MAX_OPEN_STUDIES = 1_000

@@ -74,6 +74,7 @@ def test_one_shot_sends_names_a_basis_and_a_row_count_and_nothing_else(cluster, 
     hello, answer = (parcel.arrays() for parcel in tap.parcels())
     assert unpack_json(hello.pop("features")) == list("uvwxyz")
     assert unpack_json(hello.pop("kind")) == "table"
+    assert hello.pop("levels").tobytes() == b"{}"
     assert hello == {"named": 1, "subset": 0, "min_nonzero": 5, "min_sites": 3}
     assert answer.keys() == {"basis", "rows"}
     assert answer["rows"] == 90

@@ -58,7 +58,7 @@ def test_a_site_reads_what_left_it_and_what_was_dropped(cluster, tmp_path):
     assert "1 feature left out (the same in all rows, or in all but a few)" in said
     assert "3 missing cells filled" in said
     products = sum(entry.kind == "product" for entry in cluster.sites["b"].audit())
-    assert f"direction</td><td>only the sum over all sites</td><td>{products}</td>" in said
+    assert f"direction</td><td>{products} times, " in said
     assert len(plot_data(tmp_path / "out")["ids"]) == 70
     figures = {path.stem for path in (tmp_path / "out/figures").iterdir()}
     assert figures == {
@@ -133,10 +133,14 @@ def test_many_rows_are_thinned_but_outliers_and_small_groups_stay(result, tmp_pa
         .then(pl.lit("many"))
         .otherwise(pl.lit("few")),
     )
-    replace(result, scores=scores, labels=labels).save(tmp_path / "out", color_by="kind")
+    fitted = np.arange(count) != 9
+    rows = {"fitted": fitted, "reason": np.where(fitted, "", "ledger")}
+    replace(result, scores=scores, labels=labels, rows=rows, ids=None).save(
+        tmp_path / "out", color_by="kind"
+    )
     drawn = set(map(int, plot_data(tmp_path / "out")["ids"]))
     assert len(drawn) == MOST_POINTS
-    assert {7, 8, *range(count - 30, count), *scores.argmax(axis=0)} <= drawn
+    assert {7, 8, 9, *range(count - 30, count), *scores.argmax(axis=0)} <= drawn
     assert "Of 300,000 points, 20,000 are drawn" in words(tmp_path / "out")
     assert texts(tmp_path / "out", "scores")[-1].startswith("20,000 of 300,000 points")
     assert (tmp_path / "out/report.html").stat().st_size < 4e6
@@ -198,6 +202,41 @@ def test_findings_stand_first_under_the_name_of_the_study(result, tmp_path):
     bars = ElementTree.parse(tmp_path / "figures/scree.svg").findall("{*}rect")[1:]
     assert [bar.get("fill") for bar in bars] == [BLUE, BLUE, GREY]
     assert "From PC3 on" in words(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "expected"),
+    [
+        (["comment", "visit_date", "patient_id"], {}, "patient_id"),
+        (["batch_id", "comment"], {}, "comment"),
+        (["comment", "code"], {"id": "code"}, "code"),
+        (["age", "patient_id", "Sample ID"], {"id": "age"}, "Sample ID"),
+    ],
+)
+def test_rows_go_by_their_id_and_not_by_another_label(tmp_path, columns, options, expected):
+    cells = {
+        "comment": [f"seen by nurse {n}" for n in range(60)],
+        "visit_date": [f"{1950 + n}-01-01" for n in range(60)],
+        "patient_id": [f"P{n // 3}" for n in range(60)],
+        "Sample ID": [f"S{n}" for n in range(60)],
+        "batch_id": [f"B{n % 8}" for n in range(60)],
+        "code": [f"c{n % 55}" for n in range(60)],
+        "age": [20 + n % 45 for n in range(60)],
+    }
+    labels = pl.DataFrame({name: cells[name] for name in columns})
+    study([labels.hstack(pl.from_numpy(p[:60])) for p in PARTS], k=2, **options).save(tmp_path)
+    assert sorted(plot_data(tmp_path)["ids"]) == sorted(cells[expected])
+
+
+def test_a_cluster_has_one_colour_at_every_site(result, tmp_path):
+    colors = []
+    for present in ([1, 2, 3], [1, 3]):
+        rows = result.rows | {"cluster": np.resize(present, 60)}
+        replace(result, rows=rows).save(tmp_path, overwrite=True)
+        assert texts(tmp_path, "scores")[-4:] == ["cluster", "1", "2", "3"]
+        drawn = ElementTree.parse(tmp_path / "figures/scores.svg").find("*[@class='points']")
+        colors.append({path.get("stroke") for path in drawn})
+    assert colors[0] - colors[1] == {Coloring.of("", ["1", "2", "3"]).groups[1].color}
 
 
 def test_the_angles_of_a_biplot_are_the_correlations(tmp_path):

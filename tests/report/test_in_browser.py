@@ -159,7 +159,8 @@ def test_a_search_finds_a_row_that_is_not_drawn(browser, study, tmp_path):
 
 
 def site_with(study, scores, labels=None):
-    return replace(study[0].sites["a"], scores=scores, labels=labels)
+    rows = {"fitted": np.ones(len(scores), bool)}
+    return replace(study[0].sites["a"], scores=scores, labels=labels, rows=rows)
 
 
 def page_of(scatter, folder):

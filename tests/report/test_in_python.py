@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.decomposition import PCA
+from typer.testing import CliRunner
 
 import fedpca
+from fedpca.cli.app import app
 from support.oracles import spiked
 
 GENES = [f"gene{n}" for n in range(60)]
@@ -62,6 +64,33 @@ def test_a_simulation_gives_one_anndata(cells, study):
     bare = study.to_anndata()
     assert list(bare.obs_names) == list(whole.obs_names)
     np.testing.assert_array_equal(bare.obsm["X_pca"], whole.obsm["X_pca"])
+
+
+def test_the_command_writes_a_new_file_and_never_the_input(cells, tmp_path):
+    paths = [tmp_path / f"{name}.h5ad" for name in cells[0]]
+    for data, path in zip(cells[0].values(), paths, strict=True):
+        data.write_h5ad(path)
+    before, out = paths[1].read_bytes(), tmp_path / "out"
+    flags = ["-k", "3", "--method", "exact", "--tol", "1e-8", "--out", str(out), "--overwrite"]
+    assert (
+        CliRunner().invoke(app, ["simulate", *map(str, paths), *flags, "--anndata"]).exit_code == 0
+    )
+    assert_is_pooled(anndata.read_h5ad(out / "sites/b/pca.h5ad"), cells[1])
+    assert paths[1].read_bytes() == before
+    again = CliRunner().invoke(app, ["simulate", *map(str, out.glob("sites/*/pca.h5ad")), *flags])
+    assert "would replace the data" in str(again.exception)
+
+
+def test_other_data_gives_a_file_with_its_labels(tmp_path):
+    frames = [
+        pd.DataFrame(part).add_prefix("x").assign(**{"ward/bed": ["w", None] * 20, "id": range(40)})
+        for part in spiked(np.random.default_rng(0), [40] * 3, 4)
+    ]
+    result = fedpca.simulate(frames, k=2).sites["site1"]
+    result.save(tmp_path, anndata=True)
+    found = anndata.read_h5ad(tmp_path / "pca.h5ad")
+    np.testing.assert_allclose(found.obsm["X_pca"], result.scores, 1e-6)
+    assert found.obs.loc["2", "ward_bed"] == "w"
 
 
 def test_another_sites_cells_are_refused(cells, study):

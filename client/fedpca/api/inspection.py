@@ -13,6 +13,7 @@ from fedpca.steps.features import table
 from fedpca.steps.limits import SiteLimits
 from fedpca.steps.study import Study
 from fedpca.steps.totals import own_table
+from fedpca_common.arrays import pack_json
 from fedpca_common.errors import InputError, RefusedError, some_of
 from fedpca_common.options import split_options
 from fedpca_common.protocol.plan import Plan, StudyOptions
@@ -28,9 +29,8 @@ def read(data: object, **options: Any) -> Dataset:
 
 def check(dataset: Dataset, study: StudyOptions, limits: SiteLimits) -> list[str]:
     """Lines for a person, on this data in a study with these options, and with a K that fits."""
-    if isinstance(dataset, Table):
-        study = replace(study, k=min(study.k, len(dataset.features)))
-    plan = Plan.draft("check", ("a", "b", "c"), study)
+    dataset = dataset.within(limits.min_nonzero)
+    plan = draft_plan(dataset, study)
     return [
         *dataset.describe(),
         "",
@@ -40,6 +40,13 @@ def check(dataset: Dataset, study: StudyOptions, limits: SiteLimits) -> list[str
         "Limits:",
         *(f"  {line}" for line in _verdicts(dataset, plan, limits)),
     ]
+
+
+def draft_plan(dataset: Dataset, study: StudyOptions) -> Plan:
+    if isinstance(dataset, Table):
+        k, standardize = min(study.k, len(dataset.features)), study.standardize or dataset.levels
+        study = replace(study, k=k, standardize=bool(standardize))
+    return Plan.draft("check", ("a", "b", "c"), study)
 
 
 def _verdicts(dataset: Dataset, plan: Plan, limits: SiteLimits) -> list[str]:
@@ -65,7 +72,7 @@ def _verdicts(dataset: Dataset, plan: Plan, limits: SiteLimits) -> list[str]:
     rule = "no row stands alone, repeats another or has a close relative here"
     lines.append(verdict(not alone.notes, rule, " ".join(alone.notes)))
     if isinstance(dataset, Table):
-        table.conclude(alone, listing)
+        table.conclude(alone, {**listing, "features": pack_json(dataset.features)})
         rare = list(compress(dataset.features, own_table.is_rare(alone)))
         fate = "would be left out" + ("" if one_shot else " unless other sites make up the number")
         rule = f"in each feature, {limits.min_nonzero} rows or more differ from the rest"

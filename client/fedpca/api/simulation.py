@@ -48,6 +48,7 @@ def simulate(
     those of `fedpca simulate`. The sites divide `memory` among them.
     """
     study, reading, limits = split_options(options, StudyOptions, _ReadingForAll, SiteLimits)
+    study = replace(study, standardize=study.standardize or bool(reading.categorical))
     progress = progress or Progress()
     sources = _name_sites(data)
     roster = _roster_names(list(sources))

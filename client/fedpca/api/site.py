@@ -211,7 +211,7 @@ class Site:
                             own, self.credentials, connection, journal, progress, confirm
                         )
                         exchange.accept_peer = listed(accept_peer)
-                        result = Result(**vars(exchange.take_part(dataset.digest(), consent)))
+                        result = Result(**vars(exchange.take_part(own.everyone.digest(), consent)))
                     plan = None
                 except StudyFailedError:
                     if not (plan := self._successor(own.plan, journal, asks=callable(consent))):

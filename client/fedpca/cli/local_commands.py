@@ -58,7 +58,14 @@ def demo(
 
 @app.command()
 @with_options(ReadOptions, SiteLimits, StudyOptions)
-def check(data: Annotated[Path, typer.Argument(help="This site's data.")], **options: Any) -> None:
+def check(
+    data: Annotated[Path, typer.Argument(help="This site's data.")],
+    out: Annotated[
+        Path | None, typer.Option(help="Write a sheet for a privacy officer to this HTML file.")
+    ] = None,
+    overwrite: Overwrite = False,
+    **options: Any,
+) -> None:
     """Show how data is read, what could leave, and which limits it meets. It works offline.
 
     Example: fedpca check cohort.csv -k 5
@@ -66,7 +73,13 @@ def check(data: Annotated[Path, typer.Argument(help="This site's data.")], **opt
     from fedpca.api import inspection
 
     reading, limits, study = split_options(options, ReadOptions, SiteLimits, StudyOptions)
-    print("\n".join(inspection.check(open_dataset(data, reading), study, limits)))
+    dataset = open_dataset(data, reading)
+    print("\n".join(inspection.check(dataset, study, limits)))
+    if out:
+        from fedpca.api.privacy_sheet import write_sheet
+
+        write_sheet(out, dataset, study, limits, overwrite=overwrite)
+        print(f"\nWrote {out}, which prints on one sheet.")
 
 
 @app.command()
@@ -82,10 +95,11 @@ def simulate(
     Example: fedpca simulate a.csv b.csv c.csv -k 10 --out result
     """
     from fedpca.api import simulation
-    from fedpca.output.folder import check_destination
+    from fedpca.output.folder import check_destination, check_inputs
 
     saving = take_options(options, SaveOptions)
     check_destination(out, overwrite=saving["overwrite"])
+    check_inputs(out, data)
     progress = TerminalProgress(local=True)
     result = simulation.simulate(data, progress=progress, **options)
     progress.working("Writing the result")
@@ -112,7 +126,7 @@ def project(
 
     check_scores_destination(out, data, overwrite=overwrite)
     saved = load(model)
-    dataset = open_dataset(data, *split_options(options, ReadOptions))
+    dataset = open_dataset(data, saved.reading(*split_options(options, ReadOptions)))
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as doubts:
         found = saved.projection(dataset)
     out.parent.mkdir(parents=True, exist_ok=True)

@@ -29,7 +29,9 @@ def home_flag(home: Path) -> list[object]:
 
 def take_options(options: dict[str, Any], group: type) -> dict[str, Any]:
     """Remove one dataclass's keywords from a command's `**options`, and return them."""
-    return {field.name: options.pop(field.name) for field in fields(group)}
+    taken = {field.name: options.pop(field.name) for field in fields(group)}
+    group(**taken)  # A bad one is refused before the work.
+    return taken
 
 
 def _heading(group: type, name: str) -> str:

@@ -109,10 +109,11 @@ def join(
 
     Example: fedpca join ancestry cohort.csv --out ancestry
     """
-    from fedpca.output.folder import check_destination
+    from fedpca.output.folder import check_destination, check_inputs
 
     saving = take_options(options, SaveOptions)
     check_destination(out, overwrite=saving["overwrite"])
+    check_inputs(out, [data])
     # With --json, standard output holds the summary alone.
     late = None
     with redirect_stdout(sys.stderr if as_json else sys.stdout):

@@ -4,10 +4,11 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any, BinaryIO, get_args
+from typing import Any, BinaryIO, ClassVar, get_args
 
 import numpy as np
 
@@ -19,11 +20,18 @@ from fedpca_common.arrays import Array, pack_json, take, unpack_json, unpack_nam
 from fedpca_common.errors import InputError, ProtocolError
 from fedpca_common.options import split_options
 from fedpca_common.protocol.plan import Transform
+from fedpca_common.steps.features import unpack_levels
 from fedpca_common.storage.files import check_format
 
 FORMAT = 1
 
 _EXTRA = "extra_"
+
+
+class _NewRows(ReadOptions):
+    """Nothing of them leaves, so no level is too rare."""
+
+    least_common: ClassVar[int] = 1
 
 
 class Model(Components):
@@ -36,7 +44,7 @@ class Model(Components):
         others are ignored. The study's transform is applied first.
         """
         (reading,) = split_options(options, ReadOptions)
-        return self.project(open_dataset(data, reading))
+        return self.project(open_dataset(data, self.reading(reading)))
 
     def project(self, dataset: Dataset) -> Array:
         return self.projection(dataset).scores
@@ -50,6 +58,11 @@ class Model(Components):
         with dataset.stamps.unchanged():
             found: Projection = import_module(f"fedpca.model.{self.kind}").project(self, dataset)
         return found
+
+    def reading(self, options: ReadOptions) -> ReadOptions:
+        """New rows have the model's categorical columns read as such, whatever they hold."""
+        levels = unpack_levels(self.extras)
+        return _NewRows(**vars(replace(options, categorical=list(levels)))) if levels else options
 
     def __repr__(self) -> str:
         features, k = self.components.shape

@@ -1,6 +1,7 @@
 """What a study gives one site."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -83,3 +84,8 @@ class SiteFit(Fit):
     ids: "pl.DataFrame | None"
     genetics: Genetics | None = None
     panel: Panel | None = None
+    #: What the data was read from, and the label by which a person is looked up.
+    source: str = ""
+    id_column: str | None = None
+    #: For a note that is about some rows, their numbers.
+    noted: Mapping[str, Array] = field(default_factory=dict)

@@ -1,14 +1,21 @@
 """New rows of a table on saved components."""
 
 import warnings
+from functools import partial
 
 from fedpca.matrices.standardized import Standardized
 from fedpca.model.components import Components
 from fedpca.model.rows import Projection
 from fedpca.readers.tables.table import Table
+from fedpca_common.steps.features import unpack_levels
 
 
 def project(model: Components, table: Table) -> Projection:
+    if levels := unpack_levels(model.extras):
+        from fedpca.readers.tables.categories import with_all_levels
+
+        change = partial(with_all_levels, table.source, levels=levels, memory=table.memory)
+        table = table.changed(change)
     # pandas' own 0, 1, 2, … are no names, but they still show where a column has moved.
     numbered = table.named or table.contents.numbered
     moved = numbered and set(table.features) == set(model.features)

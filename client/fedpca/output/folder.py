@@ -45,6 +45,14 @@ def check_destination(out: Path, *, overwrite: bool) -> None:
             )
 
 
+def check_inputs(out: Path, inputs: Iterable[Path]) -> None:
+    """An earlier result's pca.h5ad can be the data of a new study, and must then stay as it is."""
+    earlier = {(out / name).resolve() for name in _earlier_files(out)} if out.is_dir() else ()
+    for path in inputs:
+        if path.resolve() in earlier:
+            raise InputError(f"The result would replace the data, {path}.", "Choose another --out.")
+
+
 @contextmanager
 def staged_folder(out: Path, *, overwrite: bool) -> Iterator[Path]:
     """Yield an empty folder whose content moves to `out` on success. Other files there stay."""

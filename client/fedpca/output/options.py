@@ -1,11 +1,12 @@
 """How to save a result."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 from fedpca.readers.genotypes.formats import genotype_files
-from fedpca_common.errors import InputError
+from fedpca_common.errors import InputError, needs_extra
 from fedpca_common.options import Help
 
 
@@ -28,6 +29,9 @@ class SaveOptions:
     reference_labels: Annotated[
         str | None, Help("A table of the panel's IDs and groups.", metavar="FILE")
     ] = None
+    anndata: Annotated[
+        bool, Help("Also write pca.h5ad for scanpy: the result, in a copy of an .h5ad input.")
+    ] = False
     report: Annotated[
         bool, Help("Write report.html and the figures.", ("--report/--no-report",))
     ] = True
@@ -39,3 +43,6 @@ class SaveOptions:
         for path in (self.labels, self.reference_labels, panel):
             if path and not Path(path).exists():
                 raise InputError(f"{path} is missing.", "Check the path.")
+        if self.anndata:
+            with needs_extra("h5ad", "--anndata"):
+                import_module("anndata")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from fedpca.model.communities import GraphFit
 from fedpca.model.result import Fit, SiteFit
 from fedpca.output import files
-from fedpca.output.folder import staged_folder
+from fedpca.output.folder import check_inputs, staged_folder
 from fedpca.output.options import SaveOptions
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ def save_study(
         from fedpca.output.labelling import labelled
 
         sites = labelled(shared.model, sites, options)
+    check_inputs(out, [Path(fit.source) for fit in sites.values()])
     with staged_folder(out, overwrite=options.overwrite) as folder:
         files.write_model(folder, shared.model)
         files.write_summary(folder, shared.summary)
@@ -36,6 +37,10 @@ def save_study(
                 files.write_summary(own, fit.summary)
             files.write_scores(own / "scores.csv", fit.scores, fit.labels)
             files.write_rows(own / "rows.csv", fit.rows, fit.ids)
+            if options.anndata:
+                from fedpca.output.single_cell import write_h5ad
+
+                write_h5ad(own / "pca.h5ad", fit)
         if genetics := next(iter(sites.values())).genetics:
             from fedpca.output import plink
             from fedpca.output.methods import write_methods

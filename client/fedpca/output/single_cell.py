@@ -54,9 +54,9 @@ def joined(shared: Fit, sites: Mapping[str, SiteFit], data: Sequence[Any]) -> An
     return whole
 
 
-def write_h5ad(path: Path, fit: SiteFit, source: Path | None) -> None:
-    """A copy of an .h5ad `source` with the result, made without loading its matrices."""
-    if source and source.suffix.lower() == ".h5ad":
+def write_h5ad(path: Path, fit: SiteFit) -> None:
+    """Data from an .h5ad file is copied, without loading its matrices."""
+    if (source := Path(fit.source)).suffix.lower() == ".h5ad":
         try:
             return _annotate_copy(path, fit, source)
         except (InputError, FileNotFoundError) as error:

@@ -36,3 +36,16 @@ class Dataset(ABC):
     @abstractmethod
     def describe(self) -> list[str]:
         """Lines that tell a person how the data was read."""
+
+    @property
+    def id_column(self) -> str | None:
+        """The one label by which a person is looked up."""
+        return None
+
+    def left_out(self) -> dict[str, int | list[str]]:
+        """What the reader left out, apart from variants: counts or names, by reason."""
+        return {}
+
+    def within(self, min_nonzero: int) -> Self:
+        """As a site with this limit on rare values offers it to a study."""
+        return self

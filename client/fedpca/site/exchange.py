@@ -20,6 +20,7 @@ from fedpca.steps.keyring import Keyring, new_secret
 from fedpca.steps.products.watch import explanation
 from fedpca.steps.size_limit import size_check
 from fedpca.steps.study import Study
+from fedpca_common.arrays import pack_json, unpack_names
 from fedpca_common.crypto.credentials import Credentials
 from fedpca_common.errors import FedPCAError, InputError, ProtocolError, RefusedError, some_of
 from fedpca_common.protocol.status import Status
@@ -81,7 +82,9 @@ class Exchange:
             Upload(entry.round, entry.kind, entry.masked, entry.bytes, entry.discloses)
             for entry in self.journal.sent(self.plan)
         ]
-        own = fit.facts.site and replace(fit.facts.site, name=self.site, sent=sent)
+        agreed = self.study.memory.get("consent")
+        lines = None if agreed is None else unpack_names(agreed)
+        own = fit.facts.site and replace(fit.facts.site, name=self.site, consent=lines, sent=sent)
         total = sum(upload.bytes for upload in sent)
         return replace(fit, facts=replace(fit.facts, site=own, bytes_sent=total))
 
@@ -113,6 +116,7 @@ class Exchange:
         notes = [*self.study.notes, *peers.resemblances(new, [*known, self.site] if known else ())]
         notes += peers.roster_changes(plan.sites, ledger.rosters() if ledger else ())
         text = consent.text(self.site, notes, new)
+        self.study.memory["consent"] = pack_json(text.split("\n"))
         if not (agree(text) if callable(agree) else agree):
             raise RefusedError(
                 "The plan was not accepted, so nothing was sent.",

@@ -36,22 +36,34 @@ class Consent:
 
     def text(self, site: str, notes: Sequence[str] = (), new_peers: Container[str] = ()) -> str:
         plan, dataset = self.plan, self.dataset
-        scaling = "each site's own mean" if plan.within_site else "the pooled mean"
         deadline = datetime.fromtimestamp(plan.deadline, UTC)
-        told = [notice.tells for step in steps_of(plan, dataset.kind) for notice in step.notices]
         roster = [name + " (new)" * (name in new_peers) for name in plan.sites]
         lines = [
-            f"Study {plan.name}: {plan.k} components by method {plan.method}, centred on {scaling}"
-            + (", standardized." if plan.standardize else "."),
+            f"Study {plan.name}: {self.purpose()}",
             f"Sites: {', '.join(roster)}. Deadline: {deadline:%Y-%m-%d %H:%M} UTC.",
             f"Site {site} has {dataset.n_rows:,} rows in {dataset.source}. This will leave it:",
+            *self.terms(notes),
+        ]
+        return "\n".join(lines)
+
+    def purpose(self) -> str:
+        plan = self.plan
+        scaling = "each site's own mean" if plan.within_site else "the pooled mean"
+        return f"{plan.k} components by method {plan.method}, centred on {scaling}" + (
+            ", standardized." if plan.standardize else "."
+        )
+
+    def terms(self, notes: Sequence[str]) -> list[str]:
+        """The part of the text that needs no roster, and so is known before a study."""
+        steps = steps_of(self.plan, self.dataset.kind)
+        told = [notice.tells for step in steps for notice in step.notices]
+        return [
             *self.leaving(),
             *notes,
-            *_cautions(plan),
+            *_cautions(self.plan),
             f"The other sites get the result, and: {'; '.join(told)}.",
             "The result describes the pooled data, and can show that a known person took part.",
         ]
-        return "\n".join(lines)
 
 
 def _cautions(plan: Plan) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fedpca_common.errors import ProtocolError, RefusedError
-from fedpca_common.limits import MAX_SITES
+from fedpca_common.limits import LEAST_COMMON, MAX_SITES
 from fedpca_common.options import Help, check_options
 from fedpca_common.protocol.plan import Plan
 
@@ -33,7 +33,7 @@ class SiteLimits:
             "Leave out features in which fewer rows than this differ from the rest.",
             within=(0, 1e9),
         ),
-    ] = 5
+    ] = LEAST_COMMON
     min_sites: Annotated[
         int,
         Help(

@@ -81,7 +81,7 @@ class Study(Generic[_Data, _Shared]):
     def __init__(self, plan: Plan, dataset: _Data, limits: SiteLimits) -> None:
         self.plan, self.limits = plan, limits
         #: All the site's rows, and those that are in the sums.
-        self.everyone = self.dataset = dataset
+        self.everyone = self.dataset = dataset.within(limits.min_nonzero)
         #: What the site stores with each answer: for good, and until the study ends.
         self.memory: dict[str, Array] = {}
         self.scratch: dict[str, Array] = {}

@@ -52,6 +52,10 @@ class SiteSummary(_Record):
     dropped: Dropped | None = field(default=None, metadata=_OPTIONAL)
     swapped: int | None = field(default=None, metadata=_OPTIONAL)
     flipped: int | None = field(default=None, metadata=_OPTIONAL)
+    #: What the reader left out: counts or names, by reason.
+    left_out: Dropped | None = field(default=None, metadata=_OPTIONAL)
+    #: The lines of the text to which the site agreed.
+    consent: Sequence[str] | None = field(default=None, metadata=_OPTIONAL)
     sent: Sequence[Upload] | None = field(default=None, metadata=_OPTIONAL)
 
 

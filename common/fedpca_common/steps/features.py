@@ -2,6 +2,8 @@
 
 from functools import cache
 
+from fedpca_common.arrays import Arrays, take, unpack_json
+from fedpca_common.errors import ProtocolError
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.rounds import Notice, Round, Step
 
@@ -11,8 +13,8 @@ AGREED = Notice("agreed", "the features that all sites have")
 FIRST = "features"
 _LISTS = {
     "table": (
-        "the names of its features",
-        {"features": "u1[text]", "named": "u1", "subset": "u1"},
+        "the names of its features and of their categories, if any",
+        {"features": "u1[text]", "named": "u1", "subset": "u1", "levels": "u1[levels]"},
     ),
     "genotypes": (
         "the ID, position and alleles of its variants, in alphabetical order (a list made from "
@@ -21,6 +23,18 @@ _LISTS = {
         {"variants": "u1[text]", "knows_ref": "u1", "ploidy": "i8"},
     ),
 }
+#: Each categorical column's levels. As features they come last, in this order.
+Levels = dict[str, list[str]]
+
+
+def unpack_levels(arrays: Arrays) -> Levels:
+    levels = unpack_json(take(arrays, "levels", "u", None)) if "levels" in arrays else {}
+    if not isinstance(levels, dict) or not all(
+        isinstance(each, list) and all(isinstance(level, str) for level in each)
+        for each in levels.values()
+    ):
+        raise ProtocolError("The list of levels is malformed.")
+    return levels
 
 
 @cache

@@ -25,8 +25,26 @@ _REASONS = {
     "low_frequency": "minor-allele frequency below --maf",
     "ambiguous_indel": "an indel whose REF allele some file does not know",
     "long_range_ld": "in a region of long-range LD",
+    "excluded": "--exclude",
+    "not_extracted": "not listed by --extract",
+    "multi_allelic": "more than two alleles",
+    "duplicate": "listed twice",
     "pruned": "in LD with a variant that was kept",
 }
+_LEFT_OUT = {
+    "people": ("row", "left out by --keep or --remove"),
+    "excluded": ("column", "left out by --exclude"),
+    "labels": ("column", "kept at the site as IDs or labels, and not used"),
+    "rare_levels": ("cell", "of --categorical taken as missing, since few people share the level"),
+}
+_SET_ASIDE = {
+    "stands_alone": "so unusual that a sum would show it",
+    "duplicate": "a repeat of another row",
+    "relative": "a close relative of another",
+    "related_across_sites": "a duplicate or close relative of a row at another site",
+    "ledger": "so that no earlier study differs in only a few rows",
+}
+_MOST_NAMED = 12
 
 
 def size_text(count: float) -> str:
@@ -89,18 +107,17 @@ def findings(*summaries: Summary) -> list[str]:
     return list(dict.fromkeys(f["message"] for each in summaries for f in each.get("findings", ())))
 
 
-def uploads(summary: Summary) -> Iterator[tuple[str, str, int, str]]:
-    """For each kind of thing that one site sent: what, who can read it, how often and how much."""
-    sizes: dict[tuple[str, bool], list[int]] = {}
-    for entry in summary["site"].get("sent", ()):
-        sizes.setdefault((entry["discloses"], entry["masked"]), []).append(entry["bytes"])
-    for (content, masked), sent in sizes.items():
-        reader = "only the sum over all sites" if masked else "all of it"
-        yield content, reader, len(sent), size_text(sum(sent))
-
-
 def omissions(part: Summary) -> Iterator[str]:
     """What was dropped or filled in, from a summary or from its entry "site"."""
+    for reason, what in (part.get("left_out") or {}).items():
+        noun, sentence = _LEFT_OUT[reason]
+        if isinstance(what, list):
+            yield f"{counted(len(what), noun)} {sentence}: {some_of(what, _MOST_NAMED)}."
+        else:
+            yield f"{counted(what, noun)} {sentence}."
+    for reason, count in (part.get("set_aside") or {}).items():
+        why = _SET_ASIDE.get(reason, reason.replace("_", " "))
+        yield f"{counted(count, 'row')} set aside, and in no sum ({why})."
     drops = {key: part[key] for key in _REASONS if key in part} | (part.get("dropped") or {})
     for reason, dropped in drops.items():
         if dropped:

@@ -14,6 +14,10 @@ NARROW = 346
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
+class Markup(str):
+    """Markup, where `worded` and those who use it would take plain text."""
+
+
 def escape(text: object) -> str:
     return _NOT_IN_XML.sub("\ufffd", html.escape(str(text)))
 
@@ -31,23 +35,16 @@ def tag(name: str, /, *children: str, **attributes: object) -> str:
 
 def worded(name: str, text: object, /, **attributes: object) -> str:
     """An element that holds plain text."""
-    return tag(name, escape(text), **attributes)
+    return tag(name, text if isinstance(text, Markup) else escape(text), **attributes)
 
 
 def bullets(sentences: Iterable[object]) -> str:
     return tag("ul", *(worded("li", sentence) for sentence in sentences))
 
 
-class Markup(str):
-    """A cell of a table that is markup already."""
-
-
 def table(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     head = tag("tr", *(worded("th", cell, scope="col") for cell in header))
-    body = (
-        tag("tr", *(tag("td", cell if isinstance(cell, Markup) else escape(cell)) for cell in row))
-        for row in rows
-    )
+    body = (tag("tr", *(worded("td", cell) for cell in row)) for row in rows)
     return tag("div", tag("table", tag("thead", head), tag("tbody", *body)), class_="table")
 
 

@@ -103,13 +103,13 @@ def _box(kind: str, heading: str, sentences: Sequence[object]) -> str:
     return tag("div", heading, bullets(sentences), class_=kind) if sentences else ""
 
 
-def document(title: str, header: str, main: str, footer: str) -> str:
+def document(title: str, header: str, main: str, footer: str, *, scripted: bool = True) -> str:
     """A whole HTML file. All but the title is markup."""
     template, style, *scripts = (
         (_HERE / name).read_text("utf-8")
         for name in ("page.html", "page.css", "page.js", "explorer.js")
     )
-    script = "".join(scripts)
+    script = "".join(scripts) if scripted else ""
     return Template(template).substitute(
         title=escape(title),
         header=header,

@@ -68,12 +68,12 @@ class Scatter:
 
     def _key(self, frame: PlotArea, coloring: Coloring) -> _Key:
         notes = []
-        if self.n_drawn < self.total:
-            notes.append(f"{self.n_drawn:,} of {self.total:,} points, thinned where crowded")
         if self.set_aside:
             notes.append("Ringed: set aside, and scored by projection")
         if self.densities:
             notes.append("Shading, where there is any: all sites' rows")
+        if self.n_drawn < self.total:
+            notes.append(f"{self.n_drawn:,} of {self.total:,} points, thinned where crowded")
         top = frame.bottom + 48
         below = "".join(
             label(frame.right, top + 6 + 16 * line, note, "end", fill=FAINT)

@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 
 from fedpca.model.components import component_names
 from fedpca.model.model import Model
 from fedpca.model.result import SiteFit
-from fedpca.output.report import account, charts, loadings
+from fedpca.output.report import account, charts, loadings, privacy_sheet
 from fedpca.output.report.account import Summary, size_text
 from fedpca.output.report.axes import Axis
 from fedpca.output.report.biplot import biplot
 from fedpca.output.report.markup import bullets, table, tag, worded
+from fedpca.output.report.named_rows import set_aside, with_ids
 from fedpca.output.report.page import Page, never_fatal
 from fedpca.output.report.reference import add_reference
 from fedpca.output.report.scatter import Scatter
@@ -34,7 +36,7 @@ def write_report(
     page = Page(
         _title(summary, list(sites)),
         account.verdict(summary),
-        summary["notes"],
+        with_ids(summary["notes"], sites),
         f"This file holds the scores, IDs and labels of {whose}. Guard it as you would the data.",
         account.findings(summary, *(result.summary for result in sites.values())),
     )
@@ -48,6 +50,7 @@ def write_report(
     page.explorer("Scores", "scores", caption, scatter)
     if panel := next(iter(sites.values())).panel:
         add_reference(page, panel, sites)
+    set_aside(page, sites)
     _variance(page, summary, sites)
     _agreement(page, summary)
     _convergence(page, summary)
@@ -56,6 +59,12 @@ def write_report(
     _uploads(page, sites)
     _omissions(page, summary, sites)
     page.write(folder)
+    for name, result in sites.items():
+        own = folder if alone else folder / "sites" / name
+        title = f"What left {name} in the study {summary['study']}"
+        own.mkdir(parents=True, exist_ok=True)
+        sheet = privacy_sheet.sheet(title, result.summary["site"], result.summary)
+        (own / privacy_sheet.FILE).write_bytes(sheet.encode())
 
 
 def _title(summary: Summary, sites: list[str]) -> str:
@@ -149,9 +158,14 @@ def _biplots(page: Page, model: Model, summary: Summary, scatter: Scatter) -> No
 
 def _uploads(page: Page, sites: Mapping[str, SiteFit]) -> None:
     name, first = next(iter(sites.items()))
-    header = ("What", "The coordinator can read", "Times", "Size")
-    content = [table(header, account.uploads(first.summary))]
-    caption = "Rows, IDs, labels and scores were never sent. "
+    content = [
+        privacy_sheet.leaving(first.summary["site"]),
+        privacy_sheet.glossary(first.summary["site"]),
+    ]
+    path = privacy_sheet.FILE if len(sites) == 1 else f"sites/{name}/{privacy_sheet.FILE}"
+    link = worded("a", path, href=quote(path))
+    content.append(tag("p", link, " has this and the next section on one sheet, with no IDs."))
+    caption = "The text to which the site agreed, beside what it sent. "
     if len(sites) == 1:
         caption += f"fedpca audit {first.summary['study']} lists each upload with its checksum."
         page.section("What left this site", caption, *content)
@@ -163,7 +177,7 @@ def _uploads(page: Page, sites: Mapping[str, SiteFit]) -> None:
     totals = tag(
         "details", worded("summary", "Each site's total"), table(("Site", "Rows", "Sent"), rows)
     )
-    caption += f"The sizes are those of {name}. The other sites sent the same kinds of thing."
+    caption += f"This is {name}, and the other sites sent the same kinds of thing."
     page.section("What left each site", caption, *content, totals)
 
 

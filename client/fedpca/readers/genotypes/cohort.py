@@ -105,6 +105,14 @@ class Cohort(Dataset):
     def ids(self) -> pl.DataFrame:
         return self.labels
 
+    @property
+    def id_column(self) -> str:
+        return "IID"
+
+    def left_out(self) -> dict[str, int | list[str]]:
+        count = self.calls.n_listed - self.n_rows
+        return {"people": count} if count else {}
+
     def describe(self) -> list[str]:
         defaults = StudyOptions()
         variants = screening.on_autosomes(self.variants, defaults.autosomes)

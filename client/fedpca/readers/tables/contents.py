@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -19,6 +19,18 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 2**31 - 1
 _LISTED_COLUMNS = 200
+
+
+class Category(NamedTuple):
+    """A column of --categorical. Of its `levels`, only those that are `held` count at this site.
+
+    `hidden` cells have a level that is too rare here to be named.
+    """
+
+    column: str
+    levels: tuple[str, ...]
+    held: tuple[str, ...]
+    hidden: int
 
 
 @dataclass(frozen=True)
@@ -40,10 +52,15 @@ class Contents:
     subset: bool = False
     numbered: bool = False
     remarks: Sequence[str] = ()
+    #: Their levels are the last features.
+    categories: Sequence[Category] = ()
 
     @classmethod
     def unnamed(cls, matrix: Matrix, note: str) -> Self:
         return cls(matrix, positional_names(matrix.shape[1]), False, note=note)
+
+    def named_as(self, *roles: Role) -> list[str]:
+        return [name for name, role in self.others if role in roles]
 
     def with_distinct_names(self) -> Self:
         """Number a gene's repeats as scanpy does, so that they match a site that has done so."""

@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar
 
 from fedpca.readers.opening import SharedOptions, listed
 from fedpca_common.errors import InputError
+from fedpca_common.limits import LEAST_COMMON
 from fedpca_common.options import Help
 
 
@@ -15,6 +16,8 @@ class TableOptions(SharedOptions):
     #: Whether a table must have every column that the options name. Where one set of options
     #: serves several tables, the caller checks `Table.unmatched` across them.
     strict: ClassVar[bool] = True
+    #: How many people must share a level of --categorical. A study applies its site's own limit.
+    least_common: ClassVar[int] = LEAST_COMMON
 
     id: Annotated[
         Sequence[str],
@@ -23,6 +26,10 @@ class TableOptions(SharedOptions):
     numeric: Annotated[
         Sequence[str],
         Help("A column that is a feature, though it is named like an ID.", metavar="COLUMN"),
+    ] = ()
+    categorical: Annotated[
+        Sequence[str],
+        Help("A column whose categories are features, weighted as in FAMD.", metavar="COLUMN"),
     ] = ()
     header: Annotated[bool, Help("The first row names the columns, though it holds numbers.")] = (
         False
@@ -48,6 +55,7 @@ class TableOptions(SharedOptions):
         super().__post_init__()
         object.__setattr__(self, "id", listed(self.id))
         object.__setattr__(self, "numeric", listed(self.numeric))
+        object.__setattr__(self, "categorical", listed(self.categorical))
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal is {self.decimal!r}.", "Choose '.' or ','.")
         try:

@@ -21,18 +21,25 @@ from fedpca_common.feature_names import feature_key
 
 def open_table(data: object, options: TableOptions) -> Table:
     refuse_if_forked(data)
+    # Categories are read as text, like IDs, unless they are rows of the file.
+    as_text = () if options.transpose else options.categorical
+    reading = replace(options, id=[*options.id, *as_text])
     if isinstance(data, str | os.PathLike):
         stamps = Stamps(data_files(Path(data)))
-        source, contents = str(data), open_path(Path(data), options)
+        source, contents = str(data), open_path(Path(data), reading)
         reread = None if options.dask else (".npy",)
     else:
         mapped = data.filename if isinstance(data, np.memmap) and data.mode in ("r", "c") else None
         stamps, reread = Stamps([Path(mapped)] if mapped else []), None
-        source, contents = open_object(data, options)
+        source, contents = open_object(data, reading)
     contents = _apply_choices(contents, options)
+    if options.categorical:
+        from fedpca.readers.tables.categories import read_categories
+
+        contents = read_categories(source, contents, options)
     table = Table(source, contents, options.memory_bytes)
     table.stamps = stamps.keep(reread)
-    if chosen := [*options.id, *options.numeric, *options.exclude]:
+    if chosen := [*options.id, *options.numeric, *options.categorical, *options.exclude]:
         labels = [] if contents.labels is None else contents.labels.columns
         known = set(map(feature_key, [*contents.features, *labels, *dict(contents.others)]))
         table.unmatched = [name for name in chosen if feature_key(name) not in known]
@@ -44,7 +51,7 @@ def open_table(data: object, options: TableOptions) -> Table:
 def no_such_column(source: str, names: list[str]) -> InputError:
     return InputError(
         f"{source} has no column {some_of(names)}.",
-        "Check --id, --numeric and --exclude. `fedpca check DATA` lists the columns.",
+        "Check the option that names it. `fedpca check DATA` lists the columns.",
     )
 
 

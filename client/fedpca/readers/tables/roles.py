@@ -30,6 +30,7 @@ class Role(Enum):
     DATE = "label (dates as a spreadsheet counts them)"
     TEXT = "label (text)"
     CHOSEN = "label (--id)"
+    CATEGORY = "label, and a feature for each level (--categorical)"
     EXCLUDED = "left out (--exclude)"
     BLANK = "left out (no name and no cells)"
 

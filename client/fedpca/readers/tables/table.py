@@ -1,6 +1,8 @@
 """An open table: its rows, its names, and its columns as a study or a model sees them."""
 
+from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from itertools import compress
 from typing import TYPE_CHECKING, Self
 
@@ -11,10 +13,12 @@ from fedpca.matrices.transformed import negative_columns, transformed, with_rows
 from fedpca.readers.dataset import Dataset
 from fedpca.readers.opening import SharedOptions
 from fedpca.readers.tables.contents import Contents
-from fedpca.readers.tables.roles import is_id_name
+from fedpca.readers.tables.identifiers import id_column
+from fedpca.readers.tables.roles import Role, is_id_name
 from fedpca_common.arrays import Array, pack_json
 from fedpca_common.errors import InputError, some_of
 from fedpca_common.feature_names import feature_key, named_like
+from fedpca_common.limits import LEAST_COMMON
 
 if TYPE_CHECKING:
     import polars as pl
@@ -54,6 +58,41 @@ class Table(Dataset):
         named = [column for column in distinct if is_id_name(column.name)]
         chosen = named or sorted(distinct, key=lambda column: -column.n_unique())[:1]
         return type(self.labels)(chosen) if chosen else None
+
+    @property
+    def id_column(self) -> str | None:
+        return id_column(self.labels, self.contents.named_as(Role.CHOSEN))
+
+    def left_out(self) -> dict[str, int | list[str]]:
+        labels = [] if self.labels is None else self.labels.columns
+        found: dict[str, int | list[str]] = {
+            "excluded": self.contents.named_as(Role.EXCLUDED),
+            "labels": [name for name in labels if name not in self.levels],
+            "rare_levels": sum(each.hidden for each in self.contents.categories),
+        }
+        return {reason: what for reason, what in found.items() if what}
+
+    @property
+    def levels(self) -> dict[str, list[str]]:
+        return {each.column: list(each.levels) for each in self.contents.categories}
+
+    def within(self, min_nonzero: int) -> Self:
+        if not self.levels or min_nonzero == LEAST_COMMON:
+            return self
+        from fedpca.readers.tables.categories import with_categories
+
+        return self.changed(
+            lambda old: with_categories(
+                self.source, old, list(self.levels), min_nonzero, self.memory
+            )
+        )
+
+    def changed(self, change: Callable[[Contents], Contents]) -> Self:
+        """The same rows with other columns."""
+        contents = change(replace(self.contents, matrix=self.matrix, labels=self.labels))
+        table = type(self)(self.source, contents, self.memory)
+        table.stamps = self.stamps
+        return table
 
     def describe(self) -> list[str]:
         return self.contents.describe(self.source)

@@ -10,13 +10,14 @@ import numpy as np
 from fedpca.matrices.matrix import Matrix
 from fedpca.matrices.transformed import ROW_TOTAL
 from fedpca.readers.tables.table import Table
+from fedpca.steps.features import levels
 from fedpca.steps.features.introduction import introduce
 from fedpca.steps.study import Study, Turns, answer_if_asked, receive, words
 from fedpca_common.arrays import Array, Arrays, pack_json, take, unpack_names
 from fedpca_common.errors import InputError, ProtocolError, some_of
 from fedpca_common.feature_names import feature_key
 from fedpca_common.protocol.plan import Plan
-from fedpca_common.steps.features import AGREED, filled
+from fedpca_common.steps.features import AGREED, filled, unpack_levels
 
 _TRANSFORMS = {
     "none": "",
@@ -40,19 +41,24 @@ TableStudy: TypeAlias = Study[Table, SharedColumns]
 
 def describe(plan: Plan, table: Table) -> str:
     names = f": {some_of(table.features, 8)}" if table.named else ", with no names"
-    return f"It has {len(table.features):,} features{names}.{_TRANSFORMS[plan.transform]}"
+    return (
+        f"It has {len(table.features):,} features{names}.{_TRANSFORMS[plan.transform]}"
+        + levels.describe(table)
+    )
 
 
 def listing(plan: Plan, table: Table) -> Arrays:
-    if plan.k > len(table.features):
+    if plan.k > len(table.features) and not table.levels:
         raise InputError(
             f"K is {plan.k}, but {table.source} has only {len(table.features)} features.",
             f"Check the file, or create the study with -k {len(table.features)} or less.",
         )
     plan.check_kind(table.kind, f"{table.source} holds")
+    features = levels.listed(plan, table)
     table.check_counts(plan.transform, np.arange(len(table.features)))
     return {
-        "features": pack_json(table.features),
+        "features": pack_json(features),
+        "levels": pack_json(table.levels),
         "named": np.array(table.named, np.uint8),
         "subset": np.array(table.contents.subset, np.uint8),
     }
@@ -76,6 +82,7 @@ def _filled(table: Table, asked: Arrays) -> Arrays:
 def conclude(study: TableStudy, arrays: Arrays) -> None:
     features = unpack_names(take(arrays, "features", "u", None))
     named = bool(take(arrays, "named", "u"))
+    levels.adopt(study, unpack_levels(arrays))
     columns = study.dataset.locate(features, named)
     if not 0 < len(np.unique(columns)) == len(columns):
         raise ProtocolError("The coordinator's list of features is empty or repeats a name.")

@@ -33,7 +33,7 @@ _WHY = {
     Reason.RELATED_ACROSS_SITES: "that are duplicates or close relatives of one at another site",
     Reason.LEDGER: "so that no earlier study differs from this one in only a few rows",
 }
-_WHERE_NAMED = "rows.csv names them."
+WHERE_NAMED = "rows.csv names them."
 #: Hashes of the features' names and of the rows' contents.
 Hashes = Callable[[], tuple[Array, Array]]
 
@@ -70,7 +70,7 @@ def set_aside_later(study: Study[Any, Any], rows: Array, reason: Reason, hashes:
     )
     reasons = np.where(rows, reason, study.memory.pop("reasons"))
     study.dataset = study.everyone
-    study.notes[:] = [note for note in study.notes if not note.endswith(_WHERE_NAMED)]
+    study.notes[:] = [note for note in study.notes if not note.endswith(WHERE_NAMED)]
     guard(study, lambda: reasons, hashes)
 
 
@@ -127,5 +127,5 @@ def restrict(study: Study[Any, Any]) -> None:
         study.notes.append(
             f"Of the {len(reasons):,} rows of {Path(study.everyone.source).name}, these are set "
             f"aside: {'; '.join(parts)}. They are in no sum, and get scores by projection. "
-            + _WHERE_NAMED
+            + WHERE_NAMED
         )

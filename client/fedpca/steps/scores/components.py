@@ -11,7 +11,7 @@ from fedpca.model.model import Model
 from fedpca.model.result import SiteFit
 from fedpca.model.rows import Projection, describe_rows
 from fedpca.model.shrinkage import shrinkage
-from fedpca.steps.guards.aside import Reason, count_reasons, reasons_of
+from fedpca.steps.guards.aside import WHERE_NAMED, Reason, count_reasons, reasons_of
 from fedpca.steps.study import Study
 from fedpca_common.arrays import Array, Arrays, take
 from fedpca_common.linalg.eigensolver import polish
@@ -66,10 +66,13 @@ def score(
         )
     model = replace(model, extras={**model.extras, "usual_outside": _usual_outside(summary)})
     aside = {reason.label: count for reason, count in count_reasons(reasons).items()}
-    summary = replace(summary, site=replace(own, set_aside=aside)).noting(*study.notes)
+    own = replace(own, set_aside=aside, left_out=study.everyone.left_out())
+    summary = replace(summary, site=own).noting(*study.notes)
     labels = np.array(["", *(reason.label for reason in Reason if reason)])[reasons]
     described, everyone = describe_rows(model, labels, missing, outside), study.everyone
-    return SiteFit(model, summary, scores, everyone.labels, rows.observed, described, everyone.ids)
+    fit = SiteFit(model, summary, scores, everyone.labels, rows.observed, described, everyone.ids)
+    noted = {note: np.flatnonzero(~fitted) for note in study.notes if note.endswith(WHERE_NAMED)}
+    return replace(fit, source=everyone.source, id_column=everyone.id_column, noted=noted)
 
 
 def _usual_outside(summary: Summary) -> Array:

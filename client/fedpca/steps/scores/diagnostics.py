@@ -53,18 +53,22 @@ def regional_notes(variants: pl.DataFrame, components: Array, pruned: bool) -> l
     return notes
 
 
-def outlier_notes(source: str, eigenvectors: Array, n_pooled: int) -> list[str]:
-    """`eigenvectors` are one site's rows of columns that have unit norm over all sites."""
+def outlier_notes(source: str, eigenvectors: Array, n_pooled: int) -> dict[str, Array]:
+    """`eigenvectors` are one site's rows of columns that have unit norm over all sites.
+
+    Each note comes with the rows that it is about.
+    """
     if n_pooled < _LEAST_PEOPLE:
-        return []
-    notes = []
+        return {}
+    notes = {}
     for number, column in enumerate(eigenvectors.T, 1):
         shares = np.cumsum(np.sort(column * column)[::-1][:_HANDFUL])
         if shares[-1] > 0.5 or shares[0] > 0.25:
             people = min(int(np.searchsorted(shares, 0.8 * shares[-1])) + 1, len(shares))
-            notes.append(
+            note = (
                 f"PC{number} rests on a handful of people: {people} in {source} "
                 f"{'holds' if people == 1 else 'hold'} {shares[people - 1]:.0%} of it. Look in "
                 "the scores for relatives, duplicates or outliers, and --remove them."
             )
+            notes[note] = np.argsort(-np.abs(column))[:people]
     return notes

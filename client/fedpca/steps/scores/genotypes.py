@@ -44,19 +44,22 @@ def conclude(study: GenotypeStudy, _: Arrays) -> None:
     squares = np.array(fit.facts.explained_variance) * (fit.facts.n_rows - 1)
     eigenvectors = fit.scores / np.sqrt(np.where(squares > 0, squares, 1))
 
-    name = Path(cohort.source).name
+    name, fitted = Path(cohort.source).name, np.flatnonzero(fit.rows["fitted"])
+    noted = diagnostics.outlier_notes(name, eigenvectors[fitted], fit.facts.n_rows)
     summary = replace(fit.facts, shrinkage=model.extras["shrinkage"].tolist()).noting(
         *cohort.notes,
         *chromosomes.notes(name, account),
         *diagnostics.matching_notes(name, dropped, len(shared.own)),
         *diagnostics.regional_notes(variants, model.components, plan.prune),
-        *diagnostics.outlier_notes(name, eigenvectors[fit.rows["fitted"]], fit.facts.n_rows),
+        *noted,
     )
-    if uncalled := len(own.matrix.uncalled()):
-        summary = summary.noting(
-            f"{uncalled:,} of the people in {name} have no call at any variant that was used, "
+    if (uncalled := own.matrix.uncalled()).size:
+        note = (
+            f"{len(uncalled):,} of the people in {name} have no call at any variant that was used, "
             "so their scores are 0 and say nothing."
         )
+        summary, noted[note] = summary.noting(note), uncalled
+    noted = {**fit.noted, **{note: fitted[rows] for note, rows in noted.items()}}
     weights = Weights(
         variants, model.components, shared.alleles, shared.observed, summary.ploidy or 2
     )
@@ -64,7 +67,7 @@ def conclude(study: GenotypeStudy, _: Arrays) -> None:
     genetics = Genetics(
         plan, squares / len(used), eigenvectors, weights, renamed, account, cohort.calls.dosed
     )
-    study.fit = replace(fit, facts=summary, genetics=genetics)
+    study.fit = replace(fit, facts=summary, genetics=genetics, noted=noted)
 
 
 def _model(study: GenotypeStudy) -> Model:

@@ -10,7 +10,7 @@ from fedpca.readers.tables.table import Table
 from fedpca.steps.features.table import TableStudy
 from fedpca.steps.scores.components import score
 from fedpca.steps.totals.own_table import is_rare
-from fedpca_common.arrays import Arrays
+from fedpca_common.arrays import Arrays, pack_json
 from fedpca_common.protocol.summary import SiteSummary
 
 
@@ -28,7 +28,7 @@ def conclude(study: TableStudy, _: Arrays) -> None:
         components,
         scaling.center,
         weight,
-        {},
+        {"levels": pack_json(table.levels)} if table.levels else {},
         plan.transform,
     )
     unshared = ~np.isin(np.arange(len(table.features)), shared.columns)

@@ -7,6 +7,7 @@ from fedpca.steps.features.table import TableStudy
 from fedpca.steps.study import Scaling
 from fedpca.steps.totals.table import uncommon
 from fedpca_common.arrays import Array, Arrays
+from fedpca_common.linalg.famd import weigh_levels
 
 
 def is_rare(study: TableStudy) -> Array:
@@ -26,4 +27,5 @@ def conclude(study: TableStudy, _: Arrays) -> None:
     weight = np.ones(len(moments.mean))
     if study.plan.standardize:
         weight = unit_weights(moments.squares, study.dataset.n_rows)
+        weight = weigh_levels(weight, moments.mean, sum(map(len, study.dataset.levels.values())))
     study.scaling = Scaling(np.arange(len(weight)), moments.mean, weight)

@@ -8,7 +8,8 @@ from fedpca_common.arrays import Arrays, pack_json, unpack_names
 from fedpca_common.errors import InputError, ProtocolError
 from fedpca_common.feature_names import feature_keys
 from fedpca_common.limits import MAX_FEATURES
-from fedpca_common.steps.features import AGREED, filled
+from fedpca_common.steps.features import AGREED, filled, unpack_levels
+from fedpca_server.steps.features.levels import agree_on_levels, expanded
 from fedpca_server.steps.features.matching import (
     MOST_UNSHARED,
     Catalog,
@@ -24,6 +25,7 @@ def _catalog(answer: Arrays) -> Catalog:
 
 def check_list(answer: Arrays) -> None:
     features = _catalog(answer).features
+    unpack_levels(answer)
     if not 1 <= len(features) <= MAX_FEATURES:
         raise InputError(f"A table needs 1 to {MAX_FEATURES:,} features; it has {len(features):,}.")
     if len(set(feature_keys(features))) < len(features):
@@ -32,15 +34,18 @@ def check_list(answer: Arrays) -> None:
 
 def run(study: Study) -> Rounds[None]:
     plan = study.plan
+    levels = agree_on_levels(plan, study.introductions.answer_of)
     match = agree_on_features(plan, lambda site: _catalog(study.introductions.answer_of(site)))
     yield from _require_empty(study, match.unshared)
-    study.dim = len(match.features)
+    features = expanded(match.features, levels)
+    study.dim = len(features)
     if plan.k > study.dim:
         raise InputError(
             f"K is {plan.k}, but the sites share only {study.dim} features.",
             f"Create the study with -k {study.dim} or less.",
         )
-    arrays = {"features": pack_json(match.features), "named": np.array(match.named, np.uint8)}
+    arrays = {"features": pack_json(features), "named": np.array(match.named, np.uint8)}
+    arrays |= {"levels": pack_json(levels)} if levels else {}
     study.announce(AGREED, **arrays)
     study.result |= arrays
     study.report(*match.notes, n_features=study.dim, transform=plan.transform)

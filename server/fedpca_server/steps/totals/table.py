@@ -7,6 +7,8 @@ import numpy as np
 from fedpca_common.arrays import unpack_names
 from fedpca_common.crypto import fixedpoint
 from fedpca_common.errors import InputError
+from fedpca_common.linalg.famd import weigh_levels
+from fedpca_common.steps.features import unpack_levels
 from fedpca_common.steps.totals import CELL_COUNTS, CELL_TOTALS, KEPT, SCALING
 from fedpca_server.steps.products.budget import lowest_budget
 from fedpca_server.steps.study import PooledTotals, Rounds, Study
@@ -38,6 +40,7 @@ def run(study: Study) -> Rounds[None]:
     weight = varies.astype(np.float64)
     if study.plan.standardize:
         weight[varies] = np.sqrt((n_rows - 1) / squares[varies])
+        weight = weigh_levels(weight, center, sum(map(len, unpack_levels(study.result).values())))
     scaling = {"columns": np.flatnonzero(varies), "center": center, "weight": weight}
     study.announce(SCALING, **scaling, squares=squares)
 
