@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 
 import filelock
@@ -21,7 +21,7 @@ from fedpca_proto.v1.enrollment_pb2_grpc import add_EnrollmentServiceServicer_to
 from fedpca_proto.v1.study_pb2_grpc import add_StudyServiceServicer_to_server
 from fedpca_server.engine.engine import Engine
 from fedpca_server.services import tls
-from fedpca_server.services.communities import CommunityService
+from fedpca_server.services.communities import CommunityService, JobBounds
 from fedpca_server.services.decoding import Decoding
 from fedpca_server.services.enrollment import EnrollmentService
 from fedpca_server.services.gate import Gate
@@ -54,6 +54,7 @@ class Upkeep:
 
     keep_days: float = DEFAULT_KEEP_DAYS
     metrics: str | None = None
+    jobs: JobBounds = field(default_factory=JobBounds)
 
 
 def _only_daemon(state: State) -> AbstractContextManager[object]:
@@ -109,7 +110,8 @@ async def serving(
         engine, gate = engine or Engine(state.store), Gate(state.registry, one_job=not upkeep)
         server = grpc.aio.server(interceptors=[Decoding()], options=_OPTIONS)
         add_EnrollmentServiceServicer_to_server(EnrollmentService(state, gate), server)
-        add_CommunityServiceServicer_to_server(CommunityService(gate), server)
+        communities = CommunityService(gate, (upkeep or Upkeep()).jobs)
+        add_CommunityServiceServicer_to_server(communities, server)
         add_StudyServiceServicer_to_server(StudyService(engine, state.registry, gate), server)
         if upkeep and upkeep.metrics:
             from fedpca_server.services.metrics import exporting

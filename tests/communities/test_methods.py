@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_mutual_info_score as ami
 
 import fedpca_common.threads
 from fedpca.api.communities import communities
-from fedpca_server.communities import job, propagation
+from fedpca_server.communities import propagation
 from support.graphs import block_model, errors, partition, planted
 
 
@@ -166,7 +166,6 @@ def test_threads_do_not_change_the_result(monkeypatch):
     monkeypatch.setattr(propagation, "_PIECE_WORK", 2**18)
     answers = []
     for threads in (1, 3):
-        for module in (fedpca_common.threads, job):
-            monkeypatch.setattr(module, "thread_count", lambda threads=threads: threads)
+        monkeypatch.setattr(fedpca_common.threads, "thread_count", lambda threads=threads: threads)
         answers.append(partition(graph, k=3, seed=7)[0].to_arrays())
     assert all(np.array_equal(answers[0][name], answers[1][name]) for name in answers[0])

@@ -12,7 +12,8 @@ from scipy import io, sparse
 
 from fedpca import InputError
 from fedpca.api.communities import communities
-from fedpca.readers.graphs.listing import Listing, merge, renumber
+from fedpca.readers.graphs.listing import Listing
+from fedpca.readers.graphs.merging import merge, renumber
 from fedpca.readers.graphs.options import GraphOptions
 from fedpca.readers.graphs.readers import read_graph
 
@@ -159,7 +160,7 @@ def test_merging_agrees_with_networkx(edges):
     merged = merge(Listing(list(range(8)), *np.array(edges).T))
     assert merged.counts["self_loops"] == sum(u == v for u, v in edges)
     assert sum(merged.counts.values()) + expected.number_of_edges() == len(edges)
-    graph, positions = renumber(merged, 8)
+    graph, positions = renumber(merged)
     sent = zip(np.repeat(positions, graph.counts), positions[graph.later], strict=True)
     assert nx.utils.graphs_equal(nx.Graph(sent), expected)
 

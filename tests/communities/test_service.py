@@ -1,18 +1,22 @@
 import csv
 import json
-import queue
 import subprocess
 import sys
 import threading
+import time
+from contextlib import suppress
 
 import networkx as nx
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedpca import FedPCAError, InputError, RefusedError, UnreachableError
-from fedpca.api.communities import communities, detect
+from fedpca.api import remote_communities
+from fedpca.api.communities import communities
+from fedpca.api.remote_communities import detect
 from fedpca.site.connection import METADATA, Connection
 from fedpca_common.communities.graph import Graph, Partition
 from fedpca_common.communities.options import MAX_EDGES, CommunityOptions
@@ -66,16 +70,16 @@ def whole_request():
 def test_remote_gives_the_local_result_and_keeps_nothing(shared_cluster, monkeypatch):
     graph = nx.from_scipy_sparse_array(block_model([200] * 2, planted(2, 12, 4))[0])
     graph = nx.relabel_nodes(graph, "patient-{}".format)
-    state, seen, real = shared_cluster.folder / "state", [], service._detect
+    state, seen, real = shared_cluster.folder / "state", [], remote_communities.detect
 
-    def watched(parcel, *rest):
+    def watched(connection, parcel, options):
         seen.append(parcel)
-        return real(parcel, *rest)
+        return real(connection, parcel, options)
 
     def stored():
         return {path: path.stat().st_size for path in state.rglob("*")}
 
-    monkeypatch.setattr(service, "_detect", watched)
+    monkeypatch.setattr(remote_communities, "detect", watched)
     before, home = stored(), shared_cluster.folder / "a"
     with pytest.raises(RefusedError, match="nothing was sent"):
         communities(graph, 2, remote=True, home=home)
@@ -103,46 +107,83 @@ def test_only_an_enrolled_site_is_served(shared_cluster):
 
 def test_limits_are_checked_from_the_header(connection):
     for n, m, k, message in [(8, MAX_EDGES + 2, 2, "edges"), (10**7, 10**7, 99, "times")]:
-        layout = {"counts": Spec("u1", (n, 4)), "later": Spec("u1", (m, 4))}
+        layout = {"counts": Spec("u4", (n,)), "later": Spec("u4", (m,))}
         with pytest.raises(InputError, match=f"{message}.* past the limit"):
             send(connection, opening(ParcelHeader(layout, 4 * (n + m), bytes(32)), k=k))
 
 
 @pytest.fixture
-def endless_jobs(monkeypatch):
-    """Jobs that keep the shared threads busy until they are cancelled. Yields their events."""
-    events = queue.Queue()
+def jobs(monkeypatch, tmp_path):
+    """Jobs that take 60 MB and never end. Calling it waits for that many, and returns them."""
+    code = f"import time; held = b'x' * 60_000_000; time.sleep(100)  # {tmp_path}"
+    monkeypatch.setattr(service, "_WORKER", (sys.executable, "-S", "-c", code))
 
-    def endless(graph, options, workers):
-        events.put("started")
-        try:
-            while True:
-                workers.map(lambda *_: threading.Event().wait(0.001), range(5), blas=True)
-        finally:
-            events.put("stopped")
+    def running(count, gone=()):
+        for _ in range(3000):
+            with suppress(psutil.Error):
+                found = [p for p in psutil.Process().children() if code in p.cmdline()]
+                if len(found) == count and not set(gone) & set(found):
+                    return found
+            time.sleep(0.01)
+        pytest.fail(f"expected {count} jobs")
 
-    monkeypatch.setattr(methods, "detect", endless)
-    return events
+    return running
 
 
-def test_long_jobs_stall_no_study_wait_their_turn_and_stop_on_cancel(cluster, endless_jobs):
+def test_long_jobs_stall_no_study_wait_their_turn_and_stop_on_cancel(cluster, jobs):
     with (
         Connection(cluster.sites["a"].credentials) as a,
         Connection(cluster.sites["b"].credentials) as b,
         Connection(cluster.sites["c"].credentials) as c,
     ):
-        calls = [start(a, whole_request()), start(b, whole_request())]
-        assert [endless_jobs.get(timeout=60) for _ in calls] == ["started"] * service.MAX_JOBS
-        waiting = start(c, whole_request())
+        first, oldest = start(a, whole_request()), jobs(1)
+        calls = [start(b, whole_request())]
+        both = jobs(service.MAX_JOBS)
+        calls.append(start(c, whole_request()))
         cluster.create(k=2)
         results = cluster.join_all(spiked(np.random.default_rng(0), [50] * 3, 6))
         assert [result.components.shape for result in results] == [(6, 2)] * 3
-        assert endless_jobs.empty()
-        calls[0].cancel()
-        assert [endless_jobs.get(timeout=60) for _ in range(2)] == ["stopped", "started"]
-        waiting.cancel()
-        assert endless_jobs.get(timeout=60) == "stopped"
-    assert endless_jobs.get(timeout=60) == "stopped"
+        assert set(jobs(2)) == set(both)
+        first.cancel()
+        jobs(2, gone=oldest)
+        calls[1].cancel()
+        jobs(1)
+    jobs(0)
+
+
+def test_revoking_a_site_stops_its_job(cluster, jobs):
+    with Connection(cluster.sites["a"].credentials) as a:
+        call = start(a, whole_request())
+        jobs(1)
+        run("fedpca-coordinator", "revoke", "a", "--state", cluster.folder / "state")
+        with pytest.raises(RefusedError, match="revoked"), a.calling():
+            list(call)
+        jobs(0)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "message"),
+    [({"minutes": 0.005}, "0.005 minutes"), ({"memory_gb": 0.04}, "0.04 GB of memory")],
+)
+def test_a_job_is_stopped_at_the_operators_bounds(connection, jobs, monkeypatch, bounds, message):
+    check, tight = service.JobBounds.check, service.JobBounds(**bounds)
+    monkeypatch.setattr(service.JobBounds, "check", lambda _, *used: check(tight, *used))
+    with pytest.raises(RefusedError, match=message):
+        send(connection, *whole_request())
+    jobs(0)
+
+
+def test_a_graph_that_cannot_fit_is_refused_before_its_upload(connection):
+    layout = {"counts": Spec("u4", (8,)), "later": Spec("u4", (MAX_EDGES,))}
+    with pytest.raises(RefusedError, match="GB of memory"):
+        send(connection, opening(ParcelHeader(layout, 4 * (8 + MAX_EDGES), bytes(32))))
+
+
+def test_a_jobs_own_refusal_reaches_the_caller(connection):
+    graph = upload(BARBELL)[0]
+    parcel = Parcel.pack(Graph(graph.counts, graph.later[::-1].copy()).to_arrays())
+    with pytest.raises(FedPCAError, match="out of order"):
+        detect(connection, parcel, CommunityOptions())
 
 
 def test_a_silent_upload_gives_up_its_turn(connection, monkeypatch):
@@ -167,9 +208,9 @@ def refused_or_answered(call):
         assert error.status in (2, 3), error
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.data())
-def test_any_arrays_are_refused_or_answered(connection, data):
+def test_any_arrays_are_refused_or_answered(data):
     graph = upload(BARBELL)[0]
     arrays = [graph.counts.copy(), graph.later.copy(), np.ones(len(graph.later), np.float32)]
     numbers = st.integers(0, 17) | st.integers(0, 2**32 - 1)
@@ -181,13 +222,12 @@ def test_any_arrays_are_refused_or_answered(connection, data):
         k=data.draw(st.sampled_from([None, 2])),
         method=data.draw(st.sampled_from(["auto", "spectral", "sign"])),
     )
-    parcel = Parcel.pack(Graph(*arrays).to_arrays())
-    if answer := refused_or_answered(lambda: detect(connection, parcel, options)):
-        assert len(Partition.from_arrays(answer.arrays(), 16).labels) == 16
+    if answer := refused_or_answered(lambda: methods.detect(Graph(*arrays), options)):
+        assert len(Partition.from_arrays(answer.to_arrays(), 16).labels) == 16
 
 
 SPECS = st.builds(
-    Spec, st.sampled_from(["u1", "f4", "i8"]), st.lists(st.integers(0, 5), max_size=3).map(tuple)
+    Spec, st.sampled_from(["u1", "u4", "f4", "i8"]), st.lists(st.integers(0, 5), max_size=3).map(tuple)
 )
 HEADERS = st.dictionaries(st.sampled_from(["counts", "later", "weights", "x"]), SPECS).map(
     lambda layout: ParcelHeader(

@@ -3,11 +3,10 @@
 import numpy as np
 from scipy import sparse
 
-from fedpca.readers.graphs.listing import merge, renumber
+from fedpca.readers.graphs.merging import merge, renumber
 from fedpca.readers.graphs.options import GraphOptions
 from fedpca.readers.graphs.readers import read_graph
 from fedpca_common.communities.options import CommunityOptions
-from fedpca_server.communities.job import Job
 from fedpca_server.communities.methods import detect
 
 
@@ -32,14 +31,13 @@ def block_model(sizes, rates, seed=0, tail=None):
 
 
 def upload(graph):
-    listing = read_graph(graph, GraphOptions())
-    return renumber(merge(listing), len(listing.nodes))
+    return renumber(merge(read_graph(graph, GraphOptions())))
 
 
 def partition(graph, **options):
     """The service's answer, and the positions of its nodes."""
     sent, positions = upload(graph)
-    return detect(sent, CommunityOptions(**options), Job()), positions
+    return detect(sent, CommunityOptions(**options)), positions
 
 
 def errors(labels, truth):

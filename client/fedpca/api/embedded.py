@@ -1,4 +1,4 @@
-"""Runs a real coordinator inside this process. Only this file imports the server package."""
+"""Runs a real coordinator inside this process."""
 
 import asyncio
 import os

@@ -51,7 +51,7 @@ def communities(
     print(
         f"{summary['n_nodes']:,} nodes and {summary['n_edges']:,} edges, by method "
         f"{summary['method']}. Communities: {result.k}{' (estimated)' * summary['k_estimated']}. "
-        f"Sizes: {sizes}{', …' * (result.k > 12)}."
+        f"Sizes: {sizes}{', …' * (result.k > 12)}. Modularity: {result.modularity:.3f}."
     )
     for note in summary["notes"]:
         print(note)

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fedpca.model.communities import GraphFit
-from fedpca.readers.graphs.listing import Listing, Merged
+from fedpca.readers.graphs.listing import Listing
 from fedpca_common.arrays import Array
 from fedpca_common.communities.graph import Partition
 from fedpca_common.communities.options import CommunityOptions
+
+if TYPE_CHECKING:
+    from fedpca.readers.graphs.merging import Merged
 
 _MERGED = {
     "self_loops": "self-loops dropped",
@@ -22,23 +25,25 @@ _MERGED = {
 
 def conclude(
     listing: Listing,
-    merged: Merged,
+    merged: "Merged",
     positions: Array,
     partition: Partition,
     options: CommunityOptions,
     sent: Mapping[str, Any],
 ) -> GraphFit:
     """`positions` places the partition's nodes in the listing. The others are isolated."""
-    n, k = len(listing.nodes), len(partition.links)
+    n, k, shown = len(listing.nodes), len(partition.volumes), len(partition.links)
     sizes, first = np.bincount(partition.labels, minlength=k), np.full(k, n)
     np.minimum.at(first, partition.labels, positions)
-    order = np.lexsort((first, -sizes))
-    # Isolated nodes count towards the communities in proportion.
-    shares = sizes[order] / len(positions)
-    pairs = np.outer(n * shares, n * shares) - np.diag(n * shares)
-    block_matrix = partition.links[np.ix_(order, order)] / np.maximum(pairs, 1)
+    order = np.lexsort((first, -sizes, np.arange(k) >= shown))
+    largest = sizes[order[:shown]].astype(np.float64)
+    pairs = np.outer(largest, largest) - np.diag(largest)
+    block_matrix = partition.links[np.ix_(order[:shown], order[:shown])] / np.maximum(pairs, 1)
     if merged.weights is None:
         block_matrix = block_matrix.clip(max=1)
+    whole = partition.volumes.sum()
+    inside, volumes = partition.inside[order] / whole, partition.volumes[order] / whole
+    conductance = (volumes - inside) / np.maximum(np.minimum(volumes, 1 - volumes), 1e-12)
 
     def placed(values: Array, rest: object) -> Array:
         out = np.full((n, *values.shape[1:]), rest, values.dtype)
@@ -48,8 +53,8 @@ def conclude(
     labels = placed(np.argsort(order)[partition.labels], 0)
     two_blocks = None
     if k == 2 and merged.weights is None:
-        two_blocks = _two_blocks(block_matrix, pairs, n)
-        two_blocks["applies"] = _is_even(merged.edges, labels)
+        two_blocks = _two_blocks(block_matrix, pairs, len(positions))
+        two_blocks["applies"] = bool(largest[1] >= 0.4 * len(positions) and partition.even)
     summary = {
         "method": options.method,
         "k": k,
@@ -58,9 +63,14 @@ def conclude(
         "n_nodes": n,
         "n_edges": len(merged.edges),
         "n_isolated": n - len(positions),
+        "n_components": partition.components,
+        "two_mode": partition.two_mode,
+        "directed": partition.directed,
         "weighted": merged.weights is not None,
         "merged": merged.counts,
         "sizes": np.bincount(labels, minlength=k).tolist(),
+        "conductance": conductance.clip(0, 1).tolist(),
+        "modularity": float((inside - volumes**2).sum()),
         "block_matrix": block_matrix.tolist(),
         "eigenvalues": partition.eigenvalues.tolist(),
         "threshold": partition.threshold or None,
@@ -72,7 +82,7 @@ def conclude(
     return GraphFit(
         nodes=listing.nodes,
         labels=labels,
-        confidence=placed(partition.confidence, shares[0]),
+        confidence=placed(partition.confidence, largest[0] / len(positions)),
         isolated=placed(np.zeros(len(positions), bool), True),
         embedding=placed(partition.embedding, 0),
         eigenvalues=partition.eigenvalues,
@@ -98,17 +108,19 @@ def _two_blocks(block_matrix: Array, pairs: Array, n: int) -> dict[str, Any]:
     }
 
 
-def _is_even(edges: Array, labels: Array) -> bool:
-    """Whether the blocks are near one size, and degrees vary little more than by chance."""
-    degrees = np.bincount(edges.ravel(), minlength=len(labels))
-    return bool(0.4 <= labels.mean() <= 0.6 and degrees.var() < 1.5 * degrees.mean())
-
-
 def _notes(summary: Mapping[str, Any]) -> Iterator[str]:
     if counted := [f"{_MERGED[kind]}: {n:,}" for kind, n in summary["merged"].items() if n]:
         yield "; ".join(counted).capitalize() + "."
     if summary["n_isolated"]:
         yield f"Isolated nodes, flagged and put in community 0: {summary['n_isolated']:,}."
+    if summary["n_components"] > 1:
+        yield f"The nodes with an edge form {summary['n_components']:,} connected components."
+    if summary["two_mode"]:
+        yield "The graph is bipartite: every edge joins two sets of nodes."
+    if summary["directed"]:
+        yield "These communities rest on the direction of the edges."
+    if summary["k"] > len(summary["block_matrix"]):
+        yield f"The block matrix covers the {len(summary['block_matrix'])} largest communities."
     if not summary["structure"]:
         rest = "" if summary["k"] == 1 else ", so these communities may be chance"
         yield f"There is no detectable structure: the graph looks random{rest}."

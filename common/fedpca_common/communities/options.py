@@ -8,9 +8,14 @@ from fedpca_common.options import Help, check_options
 
 MAX_NODES = 20_000_000
 MAX_EDGES = 200_000_000
+# That can be asked for, and that the block matrix covers. More can be found.
 MAX_COMMUNITIES = 500
 # Nodes times communities, which is the size of the embedding.
 MAX_CELLS = 400_000_000
+
+# What a coordinator allows each job, unless its operator chooses.
+DEFAULT_JOB_MINUTES = 10.0
+DEFAULT_JOB_MEMORY_GB = 2.0
 
 Method = Literal["auto", "spectral", "sign"]
 
@@ -30,7 +35,7 @@ class CommunityOptions:
     method: Annotated[
         Method,
         Help(
-            "auto: spectral, then belief propagation. spectral: the regularised embedding and "
+            "auto: belief propagation, from spectral and multilevel starts. spectral: the regularised embedding and "
             "k-means. sign: two communities, by the sign of the second adjacency eigenvector."
         ),
     ] = "auto"

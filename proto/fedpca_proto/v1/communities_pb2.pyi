@@ -60,10 +60,10 @@ class DetectHeader(_message.Message):
     @_builtins.property
     def parcel(self) -> _common_pb2.ParcelHeader:
         """A simple undirected graph of n nodes, each with an edge, and m edges:
-          counts  u1[n, 4]  how many neighbours with a higher number each node has
-          later   u1[m, 4]  those neighbours, node by node and in rising order
-          weights f4[m]     positive, in the order of `later`; absent for an unweighted graph
-        A row of four bytes is one little-endian integer.
+          counts     u4[n]  how many neighbours with a higher number each node has
+          later      u4[m]  those neighbours, node by node and in rising order
+          weights    f4[m]  positive, in the order of `later`; absent for an unweighted graph
+          directions u1[m]  2 towards the higher number, 0 towards the lower, 1 both; may be absent
         """
 
     def __init__(
@@ -93,13 +93,20 @@ class DetectResponse(_message.Message):
     chunk: _builtins.bytes
     @_builtins.property
     def result(self) -> _common_pb2.ParcelHeader:
-        """labels      i8[n]             each below k
-        confidence  f4[n]             the probability of each label
-        embedding   f4[n, max(k, 2)]  the leading eigenvectors
-        eigenvalues f8[any]
-        threshold   f8                the edge of the noise; 0 for the method "sign"
-        structure   i8                0 where nothing stands out from a random graph
-        links       f8[k, k]          total weight between communities; inner edges count twice
+        """The k communities go by falling size, and b is min(k, 500).
+        labels      i8[n]       each below k
+        confidence  f4[n]       the probability of each label
+        embedding   f4[n, any]  the leading eigenvectors
+        eigenvalues f8[any]     those that have converged
+        threshold   f8          the edge of the noise; 0 for the method "sign"
+        structure   i8          0 where nothing stands out from a random graph
+        links       f8[b, b]    expected weight between communities; inner edges count twice
+        inside      f8[k]       twice the weight within each community, as it is labelled
+        volumes     f8[k]       the sum of its nodes' weighted degrees
+        components  i8          the number of connected components
+        two_mode    i8          1 where every edge joins two sets of nodes
+        directed    i8          1 where the labels rest on the directions
+        even        i8          1 where degrees vary little more than by chance
         """
 
     def __init__(

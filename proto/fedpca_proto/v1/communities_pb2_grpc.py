@@ -48,8 +48,9 @@ class CommunityServiceServicer:
 
     def Detect(self, request_iterator, context):
         """Uploads a graph and waits for its partition. The coordinator sees every edge and no name,
-        holds the graph in memory only, and stops the job when the call ends. The same request gives
-        the same answer. Only a few jobs run at once, and other calls wait their turn.
+        holds the graph in memory only, and stops the job when the call ends, the site is revoked or the
+        operator's bounds are passed. The same request gives the same answer.
+        Only a few jobs run at once, and other calls wait their turn.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

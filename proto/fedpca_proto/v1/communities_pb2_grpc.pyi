@@ -35,8 +35,9 @@ class CommunityServiceStub:
     def __new__(cls, channel: _aio.Channel) -> CommunityServiceAsyncStub: ...
     Detect: _grpc.StreamStreamMultiCallable[_communities_pb2.DetectRequest, _communities_pb2.DetectResponse]
     """Uploads a graph and waits for its partition. The coordinator sees every edge and no name,
-    holds the graph in memory only, and stops the job when the call ends. The same request gives
-    the same answer. Only a few jobs run at once, and other calls wait their turn.
+    holds the graph in memory only, and stops the job when the call ends, the site is revoked or the
+    operator's bounds are passed. The same request gives the same answer.
+    Only a few jobs run at once, and other calls wait their turn.
     """
 
 @_typing.type_check_only
@@ -46,8 +47,9 @@ class CommunityServiceAsyncStub(CommunityServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     Detect: _aio.StreamStreamMultiCallable[_communities_pb2.DetectRequest, _communities_pb2.DetectResponse]  # type: ignore[assignment]
     """Uploads a graph and waits for its partition. The coordinator sees every edge and no name,
-    holds the graph in memory only, and stops the job when the call ends. The same request gives
-    the same answer. Only a few jobs run at once, and other calls wait their turn.
+    holds the graph in memory only, and stops the job when the call ends, the site is revoked or the
+    operator's bounds are passed. The same request gives the same answer.
+    Only a few jobs run at once, and other calls wait their turn.
     """
 
 class CommunityServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -60,8 +62,9 @@ class CommunityServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_communities_pb2.DetectResponse], _abc.AsyncIterator[_communities_pb2.DetectResponse]]:
         """Uploads a graph and waits for its partition. The coordinator sees every edge and no name,
-        holds the graph in memory only, and stops the job when the call ends. The same request gives
-        the same answer. Only a few jobs run at once, and other calls wait their turn.
+        holds the graph in memory only, and stops the job when the call ends, the site is revoked or the
+        operator's bounds are passed. The same request gives the same answer.
+        Only a few jobs run at once, and other calls wait their turn.
         """
 
 def add_CommunityServiceServicer_to_server(servicer: CommunityServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

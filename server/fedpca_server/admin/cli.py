@@ -10,6 +10,7 @@ import typer
 
 from fedpca_common.commands import AsJson, Version, print_json, print_next, print_table, run
 from fedpca_common.errors import InputError
+from fedpca_common.communities.options import DEFAULT_JOB_MEMORY_GB, DEFAULT_JOB_MINUTES
 from fedpca_common.limits import DEFAULT_KEEP_DAYS
 
 if TYPE_CHECKING:
@@ -85,6 +86,12 @@ def serve(
     keep_days: Annotated[
         float, typer.Option(min=0.01, help="Days for which an ended study and its result are kept.")
     ] = DEFAULT_KEEP_DAYS,
+    job_minutes: Annotated[
+        float, typer.Option(min=0.01, help="Time for each job of `communities --remote`.")
+    ] = DEFAULT_JOB_MINUTES,
+    job_memory_gb: Annotated[
+        float, typer.Option(min=0.3, help="Memory for each such job. Two can run at once.")
+    ] = DEFAULT_JOB_MEMORY_GB,
     state: StateFolder = DEFAULT_STATE,
 ) -> None:
     """Serve until stopped. Open studies go on at the next start.
@@ -93,6 +100,7 @@ def serve(
     """
     from fedpca_server.admin.logs import log_as_json
     from fedpca_server.daemon import Upkeep, serve_until_signal
+    from fedpca_server.services.communities import JobBounds
 
     log_as_json()
     with _open(state) as opened:
@@ -103,7 +111,8 @@ def serve(
             print_next("in another terminal, for each site", "fedpca-coordinator", *command)
 
         address = listen or f"[::]:{opened.settings.port}"
-        serve_until_signal(opened, address, Upkeep(keep_days, metrics), ready)
+        jobs = JobBounds(job_minutes, job_memory_gb)
+        serve_until_signal(opened, address, Upkeep(keep_days, metrics, jobs), ready)
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""What follows from hard labels: the links between blocks, confidences, and merged blocks."""
+"""What follows from hard labels: the links between blocks, and merged blocks."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ import numpy as np
 from fedpca_common.arrays import Array
 from fedpca_common.simd.kernels import kernel
 from fedpca_server.communities.network import Network
+from fedpca_server.communities.pieces import map_pieces
 
 
 @kernel
@@ -25,34 +26,6 @@ def _count_links(
             links[own, labels[neighbours[slot]]] += weights[slot] if len(weights) else 1
 
 
-@kernel
-def _judge(
-    offsets: Array,
-    neighbours: Array,
-    weights: Array,
-    labels: Array,
-    log_affinity: Array,
-    log_shares: Array,
-    votes: Array,
-    out: Array,
-    start: int,
-    stop: int,
-) -> None:
-    k = len(votes)
-    for node in range(start, stop):
-        for block in range(k):
-            votes[block] = 0
-        for slot in range(offsets[node], offsets[node + 1]):
-            votes[labels[neighbours[slot]]] += weights[slot] if len(weights) else 1
-        own, odds = labels[node], 0.0
-        for block in range(k):
-            score = log_shares[block] - log_shares[own]
-            for other in range(k):
-                score += votes[other] * (log_affinity[block, other] - log_affinity[own, other])
-            odds += np.exp(np.float32(min(max(score, -30), 30)))
-        out[node] = 1 / odds
-
-
 def count_links(network: Network, labels: Array, k: int, weights: Array) -> Array:
     """The total weight from each block to each other. Inner edges count twice."""
     rows = network.offsets, network.neighbours, weights, labels.astype(np.uint16)
@@ -62,7 +35,7 @@ def count_links(network: Network, labels: Array, k: int, weights: Array) -> Arra
         _count_links(*rows, links, start, stop)
         return links
 
-    return np.asarray(np.sum(network.job.map(count, network.cut(32)), axis=0))
+    return np.asarray(np.sum(map_pieces(count, network.cut(32)), axis=0))
 
 
 def affinity(links: Array) -> Array:
@@ -72,17 +45,6 @@ def affinity(links: Array) -> Array:
     """
     volumes = links.sum(axis=1)
     return np.asarray((links + 0.5) / (np.outer(volumes, volumes) / volumes.sum() + 0.5))
-
-
-def confidence(network: Network, labels: Array, links: Array) -> Array:
-    """The probability of each label in the degree-corrected model, given all other labels."""
-    k, out = len(links), np.empty(network.n, np.float32)
-    rows = network.offsets, network.neighbours, network.weights, labels.astype(np.uint16)
-    model = np.log(affinity(links)), np.log(np.bincount(labels, minlength=k) + 0.5)
-    network.job.map(
-        lambda start, stop: _judge(*rows, *model, np.empty(k), out, start, stop), network.cuts
-    )
-    return out
 
 
 def _contrast(inside: Array, expected: Array) -> Array:

@@ -8,7 +8,7 @@ from fedpca_common.arrays import Array
 from fedpca_common.simd.elementwise import padded
 from fedpca_common.simd.kernels import LANES, kernel
 from fedpca_common.simd.vectors import add_scaled, load, store
-from fedpca_server.communities.job import Job, even_cuts
+from fedpca_server.communities.pieces import even_cuts, map_pieces
 
 _STARTS = 8
 
@@ -90,19 +90,19 @@ def _fit(points: Array, k: int, rng: np.random.Generator) -> tuple[float, Array]
     return cost, centres
 
 
-def kmeans(points: Array, k: int, rng: np.random.Generator, job: Job) -> Array:
+def kmeans(points: Array, k: int, rng: np.random.Generator) -> Array:
     """A label below k for each row of float32 `points`. Some labels may go unused."""
     size = min(len(points), max(4096, 40 * k))
     sample = points[np.sort(rng.choice(len(points), size, replace=False))]
     streams = rng.spawn(_STARTS if k <= 128 else 2)
-    fits = job.map(lambda start, _: _fit(sample, k, streams[start]), range(len(streams) + 1))
+    fits = map_pieces(lambda start, _: _fit(sample, k, streams[start]), range(len(streams) + 1))
     centres, labels = min(fits, key=lambda fit: fit[0])[1], np.empty(len(points), np.int64)
 
     def step(start: int, stop: int) -> Array:
         return _step(points[start:stop], centres, labels[start:stop])[1]
 
     for _ in range(30):
-        sums = np.sum(job.map(step, even_cuts(len(points), 2**15)), axis=0)
+        sums = np.sum(map_pieces(step, even_cuts(len(points), 2**15)), axis=0)
         before, centres = centres, _means(sums, centres)
         if np.abs(centres - before).max() < 2e-3:
             break

@@ -18,6 +18,8 @@ def update(
     offsets: Array,
     neighbours: Array,
     weights: Array,
+    kinds: Array,
+    k: int,
     reverse: Array,
     strengths: Array,
     beliefs: Array,
@@ -39,13 +41,14 @@ def update(
     `factors[slot]` is what an edge last told its row's node. A neighbour's belief without the
     factor from this node is its cavity, and the new factor is `affinity` times that. With no
     `reverse`, factors are not stored, and the one from this node is taken from its own belief.
+    With `kinds`, `affinity` and `pairs` have k rows for each kind.
 
     `constants` has the rows: 1 in used lanes, and 1 in padding lanes. `prior` has the log prior
     at strength 0, and its slope. Each `stride`-th node adds its edges' expected pairs of
     communities to `pairs`, short of a factor `affinity`, and its share of the Bethe
     log-likelihood to the result.
     """
-    k, strips = len(affinity), beliefs.shape[1] // LANES
+    strips = beliefs.shape[1] // LANES
     exact, weighted, last = len(reverse) > 0, len(weights) > 0, len(neighbours) - 1
     zero, evidence = zero_like(beliefs), 0.0
     for node in range(start, stop):
@@ -80,8 +83,9 @@ def update(
             score = add_scaled(load(prior, strip), strengths[node], load(prior, strips + strip))
             for edge in range(degree):
                 factor = load(constants, strips + strip)
+                kind = k * kinds[first + edge] if len(kinds) else 0
                 for other in range(k):
-                    row = load(affinity, other * strips + strip)
+                    row = load(affinity, (kind + other) * strips + strip)
                     factor = add_scaled(factor, cavities[edge, other], row)
                 store(new_factors, (base + edge) * strips + strip, factor)
                 weight = weights[first + edge] if weighted else 1.0
@@ -104,13 +108,14 @@ def update(
         evidence += top + np.log(whole)
         for edge in range(degree):
             weight, inverse = weights[first + edge] if weighted else 1.0, np.float32(0)
+            kind = k * kinds[first + edge] if len(kinds) else 0
             for strip in range(strips):
                 factor = load(new_factors, (base + edge) * strips + strip)
                 own = divide(load(new_beliefs, at * strips + strip), factor)
                 inverse += total(own)
                 own = add_scaled(zero, weight, own)
                 for other in range(k):
-                    cell = other * strips + strip
+                    cell = (kind + other) * strips + strip
                     store(pairs, cell, add_scaled(load(pairs, cell), cavities[edge, other], own))
             evidence += 0.5 * weight * np.log(inverse)
     return evidence

@@ -1,5 +1,6 @@
 """A checked graph with every edge in both its rows, and its product with a block of vectors."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +10,7 @@ from fedpca_common.communities.graph import Graph
 from fedpca_common.errors import ProtocolError
 from fedpca_common.simd.kernels import LANES, kernel
 from fedpca_common.simd.vectors import add, add_scaled, load, prefetch, store, zero_like
-from fedpca_server.communities.job import Job
+from fedpca_server.communities.pieces import map_pieces
 
 #: Stands for the weights of an unweighted graph, so that a kernel has one signature.
 NO_WEIGHTS = np.empty(0, np.float32)
@@ -59,6 +60,24 @@ def _find_reverse(neighbours: Array, free: Array, out: Array) -> None:
 
 
 @kernel
+def _sum_inside(
+    offsets: Array,
+    neighbours: Array,
+    weights: Array,
+    labels: Array,
+    out: Array,
+    start: int,
+    stop: int,
+) -> None:
+    for node in range(start, stop):
+        own, total = labels[node], 0.0
+        for slot in range(offsets[node], offsets[node + 1]):
+            weight = weights[np.uint64(slot)] if len(weights) else 1.0
+            total += weight * (labels[neighbours[np.uint64(slot)]] == own)
+        out[node] = total
+
+
+@kernel
 def _multiply(
     offsets: Array,
     neighbours: Array,
@@ -93,36 +112,47 @@ def _multiply(
 class Network:
     """Row i of the adjacency matrix is `neighbours[offsets[i]:offsets[i + 1]]`, in rising order.
 
-    `given_weights` are the caller's. `weights` are what the block model reads: log(1 + w/median),
-    so that a few heavy edges do not outvote all others, scaled so that the matrix's entries have
-    equal mean and variance, as the model's Poisson counts do. A sparse unweighted graph needs
-    none. `strengths` are their row sums, and `variance` is the entries' variance as a share of
-    their mean square: 1 − p, for edges that each exist with probability p.
+    `given_weights` are the caller's, and `weights` are what the block model reads: see `reading`.
+    `strengths` are their row sums, and `variance` is the entries' variance as a share of their
+    mean square: 1 − p, for edges that each exist with probability p.
     """
 
-    def __init__(self, graph: Graph, job: Job) -> None:
-        self.n, self.job = len(graph.counts), job
+    def __init__(self, graph: Graph) -> None:
+        self.n, self._graph = len(graph.counts), graph
         self.degrees = _checked_degrees(graph)
         self.offsets = np.concatenate(([0], np.cumsum(self.degrees)))
-        self.neighbours = self._mirrored(graph, np.empty(0, np.uint32))
+        self.neighbours = self._mirrored(np.empty(0, np.uint32))
         self.given_weights = self.weights = NO_WEIGHTS
-        self.strengths = self.degrees.astype(np.float64)
-        pairs = self.n * (self.n - 1)
-        self.variance = 1 - len(self.neighbours) / pairs
         if graph.weights is not None:
-            self.given_weights = self._mirrored(graph, graph.weights.view("u4")).view("f4")
-            damped = np.log1p(self.given_weights / np.median(graph.weights.astype(np.float64)))
-            scale = damped.sum() / np.square(damped).sum()
-            self.variance = max(1 - scale * damped.sum() / pairs, 0)
-            self.weights = (damped * (scale / max(self.variance, 0.02))).astype(np.float32)
-        elif self.variance < 0.9:
-            self.weights = np.full(len(self.neighbours), 1 / max(self.variance, 0.02), np.float32)
-        if len(self.weights):
-            self.strengths = self.row_sums(self.weights)
+            self.given_weights = self._mirrored(graph.weights.view("u4")).view("f4")
+        self.strengths = self.degrees.astype(np.float64)
+        self.variance = 1 - len(self.neighbours) / (self.n * (self.n - 1))
         self.cuts = self.cut(-(-len(self.neighbours) // _PIECE_EDGES))
 
-    def _mirrored(self, graph: Graph, values: Array) -> Array:
-        out = np.empty(self.offsets[-1], np.uint32)
+    def reading(self, values: Array) -> "Network":
+        """The same edges with these positive weights, scaled so that the matrix's entries have
+        equal mean and variance, as the model's Poisson counts do."""
+        read, values = copy(self), np.maximum(values / values.max(), 1e-12, dtype=np.float64)
+        scale = values.sum() / np.square(values).sum()
+        read.variance = max(1 - scale * values.sum() / (self.n * (self.n - 1)), 0)
+        read.weights = (values * (scale / max(read.variance, 0.1))).astype(np.float32)
+        read.strengths = self.row_sums(read.weights)
+        return read
+
+    @property
+    def directed(self) -> bool:
+        return self._graph.directions is not None
+
+    @cached_property
+    def directions(self) -> Array:
+        """For each slot, 1 if the edge leaves the row's node, -1 if it enters, and 0 for both."""
+        assert self._graph.directions is not None
+        upwards = self._mirrored(self._graph.directions.astype(np.uint32)).astype(np.int8) - 1
+        rows = np.repeat(np.arange(self.n, dtype=np.uint32), self.degrees)
+        return np.where(rows < self.neighbours, upwards, -upwards)
+
+    def _mirrored(self, values: Array) -> Array:
+        graph, out = self._graph, np.empty(self.offsets[-1], np.uint32)
         _mirror(graph.counts, values, graph.later, self.offsets[:-1].copy(), out)
         return out
 
@@ -145,6 +175,13 @@ class Network:
     def row_sums(self, values: Array) -> Array:
         return np.add.reduceat(values, self.offsets[:-1], dtype=np.float64)
 
+    def inside(self, labels: Array, weights: Array) -> Array:
+        """Each node's weight to its own community."""
+        out = np.empty(self.n)
+        rows = self.offsets, self.neighbours, weights, labels.astype(np.uint32)
+        map_pieces(lambda start, stop: _sum_inside(*rows, out, start, stop), self.cuts)
+        return out
+
     def multiply(
         self,
         weights: Array,
@@ -156,7 +193,7 @@ class Network:
     ) -> None:
         """out = diag(scale)·A·block + own·block + kept·out, for float32 blocks of whole vectors."""
         arguments = self.offsets, self.neighbours, weights, block, scale, own, kept, out
-        self.job.map(lambda start, stop: _multiply(*arguments, start, stop), self.cuts)
+        map_pieces(lambda start, stop: _multiply(*arguments, start, stop), self.cuts)
 
 
 def _checked_degrees(graph: Graph) -> Array:
@@ -170,4 +207,6 @@ def _checked_degrees(graph: Graph) -> Array:
         )
     if graph.weights is not None and not 0 < graph.weights.min() <= graph.weights.max() < np.inf:
         raise ProtocolError("The graph has a weight that is not a positive number.")
+    if graph.directions is not None and graph.directions.max() > 2:
+        raise ProtocolError("The graph has a direction that is not 0, 1 or 2.")
     return degrees

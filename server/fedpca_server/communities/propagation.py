@@ -13,6 +13,7 @@ oscillating.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -23,7 +24,9 @@ from fedpca_common.arrays import Array
 from fedpca_common.simd.elementwise import padded
 from fedpca_common.simd.kernels import aligned_zeros
 from fedpca_server.communities import blocks, messages
+from fedpca_server.communities.fit import Fit
 from fedpca_server.communities.network import Network
+from fedpca_server.communities.pieces import map_pieces
 
 _BATCHES = 32
 _PIECE_WORK = 2**23
@@ -39,17 +42,22 @@ _FACTOR_BYTES, _SPARSE_FACTOR_BYTES, _SPARSE_DEGREE = 2**26, 2**32, 12
 
 
 @dataclass(frozen=True)
-class Fit:
-    """Each node's probabilities, and the expected links between the communities.
+class Marks:
+    """A kind for each slot, such as a direction. Each pair of communities has its own mix of kinds.
 
-    `evidence` is the gain in Bethe log-likelihood over one community. `plain` says that degrees
-    vary within a community hardly more than in the plain block model.
+    `mirrors` says what each kind is from the edge's other end.
     """
 
-    beliefs: Array
-    links: Array
-    evidence: float
-    plain: bool
+    kinds: Array
+    mirrors: Array
+
+
+_NO_MARKS = Marks(np.empty(0, np.uint8), np.zeros(1, np.int64))
+
+
+def can_mark(network: Network, k: int) -> bool:
+    """Marks need a stored factor for each edge."""
+    return 4 * len(network.neighbours) * padded(k) <= _SPARSE_FACTOR_BYTES // 4
 
 
 @dataclass(frozen=True)
@@ -88,12 +96,12 @@ class _DegreeModel:
         )
 
 
-def propagate(network: Network, labels: Array, k: int, *, by_degree: bool = False) -> Fit:
+def propagate(network: Network, labels: Array, k: int, *, by_degree: bool = False, marks: Marks = _NO_MARKS) -> Fit:
     """Refine hard labels into each node's probability of each of k communities.
 
     It ends when the beliefs settle, the likelihood stalls, or a fit by degree is far from plain.
     """
-    run = _Propagation(network, labels, k, by_degree)
+    run = _Propagation(network, labels, k, by_degree, marks)
     work = len(network.neighbours) * k * padded(k)
     for sweep in range(int(np.clip(2e10 / work, 30, 300))):
         if run.sweep() < _TOLERANCE:
@@ -106,12 +114,12 @@ def propagate(network: Network, labels: Array, k: int, *, by_degree: bool = Fals
 
 
 class _Propagation:
-    def __init__(self, network: Network, labels: Array, k: int, by_degree: bool) -> None:
-        self._by_degree = by_degree
+    def __init__(self, network: Network, labels: Array, k: int, by_degree: bool, marks: Marks) -> None:
+        self._by_degree, self._marks = by_degree, marks
         self._network, self._k, self._width = network, k, padded(k)
         slots = len(network.neighbours)
         room = _SPARSE_FACTOR_BYTES if slots < _SPARSE_DEGREE * network.n else _FACTOR_BYTES
-        self._exact = 4 * slots * self._width <= room
+        self._exact = 4 * slots * self._width <= room or marks is not _NO_MARKS
         self._reverse = network.reverse if self._exact else np.empty(0, np.uint32)
         self._factors = self._rows(slots if self._exact else 0)
         self._factors[:] = 1
@@ -133,13 +141,24 @@ class _Propagation:
 
         self._beliefs, self._moments = self._rows(network.n), np.zeros((3, k))
         start = self._rows(k)
-        start[:, :k] = (1 - _TRUST_IN_START) / k + _TRUST_IN_START * np.eye(k)
+        shares = np.bincount(labels, network.strengths, k) / network.strengths.sum()
+        start[:, :k] = (1 - _TRUST_IN_START) * shares + 1e-9 + _TRUST_IN_START * np.eye(k)
         for first, last in spans:
             self._commit(first, last, start[labels[first:last]])
-        links = blocks.count_links(network, labels, k, network.weights)
-        by_chance = np.outer(links.sum(axis=1), links.sum(axis=1)) / links.sum()
+        links = np.array([blocks.count_links(network, labels, k, w) for w in self._by_kind()])
+        volumes = links.sum(axis=(0, 1)) / links.sum()
+        by_chance = np.outer(volumes, volumes) * links.sum(axis=(1, 2), keepdims=True)
         self._links = _TRUST_IN_START * links + (1 - _TRUST_IN_START) * by_chance
         self.history: list[float] = []
+
+    def _by_kind(self) -> Iterator[Array]:
+        """The weights of the edges of each kind."""
+        weights, marks = self._network.weights, self._marks
+        for kind in range(len(marks.mirrors)):
+            if marks is _NO_MARKS:
+                yield weights
+            else:
+                yield ((marks.kinds == kind) * (weights if len(weights) else 1)).astype(np.float32)
 
     def _rows(self, count: int) -> Array:
         return aligned_zeros((count, self._width), np.float32)
@@ -150,27 +169,33 @@ class _Propagation:
 
     def _learn(self, links: Array) -> None:
         """Fit the affinities to the links, and the degrees' distributions to the beliefs."""
-        self._affinity = self._rows(self._k)
-        self._affinity[:, : self._k] = blocks.affinity(links).clip(1e-5, 1e5)
+        pooled, mix = links.sum(axis=0), links.sum(axis=(1, 2), keepdims=True) / links.sum() + 1e-9
+        self._pooled = blocks.affinity(pooled).clip(1e-5, 1e5)
+        liking = (links / mix + len(links)) / (pooled + len(links))
+        self._affinity = self._rows(len(links) * self._k)
+        self._affinity[:, : self._k] = (self._pooled * liking).reshape(-1, self._k)
         self.degrees = _DegreeModel.fitted(self._moments, self._by_degree)
 
     def _prior(self) -> Array:
         """Non-edges count against a community, in proportion to the edges that it expects."""
         volumes, prior = self._moments[1], np.zeros((2, self._width), np.float32)
-        field = (self._affinity[:, : self._k] * volumes).sum(axis=1) / volumes.sum()
+        field = (self._pooled * volumes).sum(axis=1) / volumes.sum()
         prior[0, : self._k], prior[1, : self._k] = self.degrees.base, self.degrees.slope - field
         return prior
 
     def _update(self, prior: Array, first: int, start: int, stop: int) -> tuple[Array, float]:
         network, k, most = self._network, self._k, self._most_edges[start]
-        room = np.zeros((k + 1 + 2 * most, self._width), np.float32)
-        pairs, work, cavities, factors = room[:k], room[k], room[k + 1 :], room[k + 1 + most :]
+        pairs = np.zeros_like(self._affinity)
+        room = np.zeros((1 + 2 * most, self._width), np.float32)
+        work, cavities, factors = room[0], room[1:], room[1 + most :]
         if self._exact:
             factors = self._new_factors[network.offsets[start] - network.offsets[first] :]
         evidence = messages.update(
             offsets=network.offsets,
             neighbours=network.neighbours,
             weights=network.weights,
+            kinds=self._marks.kinds,
+            k=k,
             reverse=self._reverse,
             strengths=network.strengths,
             beliefs=self._beliefs,
@@ -193,18 +218,19 @@ class _Propagation:
         """Update the model, then every node. Returns the mean change of a node's beliefs."""
         self._learn(self._links)
         network, k = self._network, self._k
-        pairs, evidence, moved = np.zeros((k, self._width)), 0.0, 0.0
+        pairs, evidence, moved = np.zeros(self._affinity.shape), 0.0, 0.0
         for batch in self._batches:
             first, last = batch[0], batch[-1]
-            for found, share in network.job.map(partial(self._update, self._prior(), first), batch):
+            for found, share in map_pieces(partial(self._update, self._prior(), first), batch):
                 pairs += found
                 evidence += share
             moved += self._commit(first, last, self._new_beliefs)
             if self._exact:
                 low, high = network.offsets[first], network.offsets[last]
                 self._factors[low:high] = self._new_factors[: high - low]
-        links = (pairs * self._affinity)[:, :k]
-        self._links = (links + links.T) * (network.strengths.sum() / (2 * links.sum()))
+        links = (pairs * self._affinity)[:, :k].reshape(-1, k, k)
+        links = links + links[self._marks.mirrors].transpose(0, 2, 1)
+        self._links = links * (network.strengths.sum() / links.sum())
         self.history.append(evidence * self._stride)
         return moved / network.n
 
@@ -214,4 +240,10 @@ class _Propagation:
         gain = self.history[-1] + self.degrees.shared_terms(strengths)
         gain -= whole.shared_terms(strengths)
         gain -= len(strengths) * whole.base[0] + strengths.sum() * (whole.slope[0] - 1)
-        return Fit(self._beliefs[:, : self._k], self._links, gain, self.degrees.excess < _PLAIN)
+        # The Bayesian information criterion, for the affinities that the fit is free to choose.
+        k, beliefs = self._k, self._beliefs[:, : self._k]
+        free = k * (k - 1) / 2 + (len(self._links) - 1) * (k * (k + 1) / 2 - 1)
+        gain -= free / 2 * math.log(len(self._network.neighbours) / 2) + k - 1
+        labels, plain = beliefs.argmax(axis=1), self.degrees.excess < _PLAIN
+        confidence = np.take_along_axis(beliefs, labels[:, None], 1)[:, 0]
+        return Fit(labels, confidence, gain, self._links.sum(axis=0), plain)

@@ -20,7 +20,7 @@ class _Shifted(Operator):
     """A + shift·I. No second eigenvalue is below minus the largest weight, so both are positive."""
 
     def __init__(self, network: Network) -> None:
-        self.dim, self._job = network.n, network.job
+        self.dim = network.n
         given, count = network.given_weights, len(network.neighbours)
         entries = given.astype(np.float64) if network.weighted else np.ones(count)
         rows = network.neighbours.view(np.int32), network.offsets.astype(np.int32)
@@ -28,14 +28,13 @@ class _Shifted(Operator):
         self.shift = 2 * entries.max()
 
     def apply(self, block: Array) -> Array:
-        self._job.check()
         return np.asarray(self._matrix @ block + self.shift * block)
 
 
 def top_two(network: Network) -> tuple[Array, Array]:
     """The two largest eigenvalues, and their vectors, each with its largest entry positive."""
     matrix = _Shifted(network)
-    pairs = network.job.alone(lambda: solve(matrix, 2, tol=1e-12, width=2, max_products=5_000))
+    pairs = solve(matrix, 2, tol=1e-12, width=2, max_products=5_000)
     if not pairs.converged:
         raise StudyFailedError(
             "The second eigenvector cannot be told from the next ones.", "Use the default --method."

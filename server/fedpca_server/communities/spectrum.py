@@ -19,7 +19,7 @@ from fedpca_common.arrays import Array
 from fedpca_common.communities.options import MAX_CELLS
 from fedpca_common.simd.elementwise import padded
 from fedpca_common.simd.kernels import LANES, aligned_zeros
-from fedpca_server.communities.job import even_cuts
+from fedpca_server.communities.pieces import even_cuts, map_pieces
 from fedpca_server.communities.network import NO_WEIGHTS, Network
 
 #: The most eigenvalues that are counted when the number of communities is not given.
@@ -35,11 +35,17 @@ _MOST_GROWTH = 3e3
 
 @dataclass(frozen=True)
 class Spectrum:
-    """`values` go by falling magnitude, but a negative one within the threshold comes last."""
+    """`values` go by falling magnitude, but a negative one within the threshold comes last.
+
+    Only the first `converged` are eigenvalues. The rest are estimates that steer the search.
+    `is_full` says that there are more beyond the threshold than were looked for.
+    """
 
     values: Array
     vectors: Array
     threshold: float
+    converged: int
+    is_full: bool
 
     @property
     def outliers(self) -> int:
@@ -51,17 +57,36 @@ class Spectrum:
         margin = 1 + 2 * len(self.vectors) ** (-2 / 3)
         return int(np.count_nonzero(np.abs(self.values) > margin * self.threshold))
 
+    @property
+    def trails(self) -> bool:
+        """Whether the outliers trail into the noise. Under a block model a gap follows them."""
+        if self.is_full or self.outliers < 3 or self.sure_outliers < 2:
+            return self.is_full
+        before, last = np.abs(self.values[self.outliers - 2 : self.outliers]) / self.threshold
+        return bool(last - 1 <= max(before - last, 3 / math.sqrt(len(self.vectors))))
+
 
 @dataclass(frozen=True)
 class _Regularised:
-    """The matrix diag(mass)^-½·couplings·diag(mass)^-½, and the edge of its noise."""
+    """The matrix diag(mass)^-½·couplings·diag(mass)^-½, and the edge of its noise.
+
+    With `inwards`, negative eigenvalues do not count. In a two-mode graph they mirror the others.
+    """
 
     couplings: Array
     mass: Array
     threshold: float
+    inwards: bool
+
+    def ranking(self, values: Array) -> Array:
+        across = (values < -self.threshold) & (not self.inwards)
+        return np.argsort(-np.where(across, -values, values), kind="stable")
+
+    def counted(self, values: Array) -> Array:
+        return values.clip(min=-self.threshold) if self.inwards else values
 
 
-def _regularise(network: Network) -> _Regularised:
+def _regularise(network: Network, inwards: bool) -> _Regularised:
     n, degrees = network.n, network.degrees.astype(np.float64)
     if network.weighted:
         # The Bethe Hessian with a coupling t for each edge, scaled so that noise neither grows
@@ -79,33 +104,35 @@ def _regularise(network: Network) -> _Regularised:
         couplings, mass = NO_WEIGHTS, degrees + (r * r - 1)
     # The empty diagonal of a complete graph gives it eigenvalues of about -1/2n.
     threshold = math.hypot(math.sqrt(network.variance) / r, 1 / n)
-    return _Regularised(couplings, mass, threshold)
+    return _Regularised(couplings, mass, threshold, inwards)
 
 
-def _ranking(values: Array, threshold: float) -> Array:
-    return np.argsort(-np.where(values < -threshold, -values, values), kind="stable")
-
-
-def leading(network: Network, k: int | None, rng: np.random.Generator) -> Spectrum:
-    """At least max(k, 2) eigenpairs or, without k, all beyond the threshold."""
-    matrix = _regularise(network)
+def leading(
+    network: Network, k: int | None, rng: np.random.Generator, inwards: bool, wide: bool = False
+) -> Spectrum:
+    """At least max(k, 2) eigenpairs. Without k, a dozen or, if `wide`, all beyond the threshold."""
+    matrix = _regularise(network, inwards)
     if network.n <= max(_DENSE_NODES, 3 * padded((k or 0) + _SPARE_COLUMNS)):
-        values, vectors = _solve_dense(network, matrix, k)
+        spectrum = _solve_dense(network, matrix, k)
     else:
-        values, vectors = _Filter(network, matrix, rng).solve(k)
+        spectrum = _Filter(network, matrix, rng).solve(k, wide)
+    vectors = spectrum.vectors
     vectors *= np.where(vectors[:: -(-network.n // 4096)].sum(axis=0) < 0, -1, 1).astype("f4")
-    return Spectrum(values, vectors, matrix.threshold)
+    return spectrum
 
 
-def _solve_dense(network: Network, matrix: _Regularised, k: int | None) -> tuple[Array, Array]:
+def _solve_dense(network: Network, matrix: _Regularised, k: int | None) -> Spectrum:
     dense = np.zeros((network.n, network.n))
     rows = np.repeat(np.arange(network.n), network.degrees)
     dense[rows, network.neighbours] = matrix.couplings if network.weighted else 1
     dense /= np.sqrt(np.outer(matrix.mass, matrix.mass))
-    values, vectors = network.job.alone(lambda: np.linalg.eigh(dense))
-    count = k or min(int(np.sum(np.abs(values) > matrix.threshold)), MOST_COUNTED)
-    order = _ranking(values, matrix.threshold)[: count + 10]
-    return values[order], vectors[:, order].astype(np.float32)
+    values, vectors = np.linalg.eigh(dense)
+    found = int(np.sum(np.abs(matrix.counted(values)) > matrix.threshold))
+    order = matrix.ranking(values)[: (k or min(found, MOST_COUNTED)) + 10]
+    values, shown = values[order], matrix.counted(values[order])
+    converged = int(np.count_nonzero(shown == values))
+    vectors = vectors[:, order].astype(np.float32)
+    return Spectrum(shown, vectors, matrix.threshold, converged, found > len(order))
 
 
 class _Filter:
@@ -117,38 +144,47 @@ class _Filter:
         self._root = np.sqrt(matrix.mass)[:, None]
         self._block = self._image = np.ones((network.n, 1), np.float32)
 
-    def solve(self, k: int | None) -> tuple[Array, Array]:
-        n, threshold = self._network.n, self._matrix.threshold
+    def solve(self, k: int | None, wide: bool) -> Spectrum:
+        matrix, n = self._matrix, self._network.n
+        threshold, copies = matrix.threshold, 1 + matrix.inwards
         # Products after which a direction that grows by 15% in each has left the noise.
         emergence = math.log(4 * math.sqrt(n)) / math.log(1.15)
         budget = 2 * emergence if len(self._network.neighbours) > 10**6 else 8 * emergence
-        widest = min(MOST_COUNTED + _SPARE_COLUMNS, padded(MAX_CELLS // n) - LANES)
-        self._widen(padded((k or 0) + _SPARE_COLUMNS))
+        widest = min(MOST_COUNTED + _SPARE_COLUMNS, padded(MAX_CELLS // n) - LANES) if wide else 0
+        self._widen(min(padded(copies * (k or 0) + _SPARE_COLUMNS) << wide, n // LANES * LANES))
         low, high, top, steps = -threshold, threshold, 0.7, 0
         while True:
             steps += self._filter(low, high, top)
             values, residuals = self._rotate()
             sizes, width = np.abs(values), len(values)
-            found = int(np.count_nonzero(sizes > threshold))
-            if k is None and found > width - _SPARE_COLUMNS and width < widest:
+            is_full = np.count_nonzero(sizes > threshold) > width - _SPARE_COLUMNS
+            if k is None and is_full and width < widest:
                 self._widen(min(2 * width, widest))
                 steps = 0
                 continue
-            wanted = max(k or min(found, width - _SPARE_COLUMNS), 2 if k else 1)
-            gaps = np.maximum(sizes - high, 0.05 * sizes)
-            settled = (residuals <= _TOLERANCE * gaps)[:wanted].all()
-            if (settled and (k or steps >= emergence)) or steps >= budget:
+            found = int(np.count_nonzero(np.abs(matrix.counted(values)) > threshold))
+            wanted = max(k or min(found, (width - _SPARE_COLUMNS) // copies), 2 if k else 1)
+            settled = residuals <= _TOLERANCE * np.maximum(sizes - high, 0.05 * sizes)
+            if settled[:wanted].all() and (k or steps >= emergence or is_full):
+                break
+            # With a block full of outliers, the spectrum is neither the start nor the count.
+            if steps >= (budget / 4 if is_full and k is None and not wide else budget):
                 break
             # A spare column can mix both ends of the spectrum, so its Ritz value says too little.
             top, high = sizes.max(), max(threshold, np.hypot(values, residuals).min())
             low = -high
-            if found < wanted and steps >= emergence:
+            if found < wanted and steps >= emergence and not matrix.inwards:
                 # The rest of the wanted ones lie within the noise, at its upper end.
                 high = max(values[-1], 0)
-        values = np.copysign(np.hypot(values, residuals), values)
-        values[found:] = values[found:].clip(-threshold, threshold)
-        values[wanted:] = values[wanted:][_ranking(values[wanted:], threshold)]
-        return values, self._block[:, : wanted + _SPARE_COLUMNS] * self._root.astype(np.float32)
+        converged = int(np.append(settled & (matrix.counted(values) == values), False).argmin())
+        values[converged:] = np.copysign(np.hypot(values, residuals), values)[converged:]
+        values[found:] = np.where(
+            np.arange(found, width) < converged,
+            values[found:],
+            values[found:].clip(-threshold, threshold),
+        )
+        vectors = self._block[:, : wanted + _SPARE_COLUMNS] * self._root.astype(np.float32)
+        return Spectrum(values, vectors, threshold, converged, bool(is_full))
 
     def _widen(self, width: int) -> None:
         known, self._block = self._block, aligned_zeros((self._network.n, width), np.float32)
@@ -182,7 +218,7 @@ class _Filter:
 
     def _rotate(self) -> tuple[Array, Array]:
         """Turn the block into ranked Ritz vectors, and return their values and residuals."""
-        job, width = self._network.job, self._block.shape[1]
+        width = self._block.shape[1]
 
         def gram(start: int, stop: int) -> Array:
             both = np.hstack((self._block[start:stop], self._image[start:stop]), dtype=np.float64)
@@ -194,7 +230,7 @@ class _Filter:
             spread, axes = np.linalg.eigh(grams[:width, :width] / np.outer(norms, norms))
             white = axes / np.sqrt(np.maximum(spread, 1e-10)) / norms[:, None]
             values, axes = np.linalg.eigh(white.T @ grams[:width, width:] @ white)
-            order = _ranking(values, self._matrix.threshold)
+            order = self._matrix.ranking(values)
             rotation = white @ axes[:, order]
             squares = (rotation * (grams[width:, width:] @ rotation)).sum(axis=0)
             return values[order], squares, rotation.astype(np.float32)
@@ -203,7 +239,7 @@ class _Filter:
             for block in (self._block, self._image):
                 block[start:stop] = block[start:stop] @ rotation
 
-        grams = np.sum(job.map(gram, self._cuts, blas=True), axis=0)
-        values, squares, rotation = job.alone(ritz)
-        job.map(turn, self._cuts, blas=True)
+        grams = np.sum(map_pieces(gram, self._cuts), axis=0)
+        values, squares, rotation = ritz()
+        map_pieces(turn, self._cuts)
         return values, np.sqrt(np.maximum(squares - values * values, 0))

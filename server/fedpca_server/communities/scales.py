@@ -1,0 +1,181 @@
+"""Chooses the scale of multilevel communities, by how briefly they describe the graph.
+
+The score of a partition is the log-likelihood of a model in which each community keeps its own
+share of its edges, less the cost of naming each node's community. It is 0 for one community.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fedpca_common.arrays import Array
+from fedpca_server.communities.multilevel import Level, compact, local_moves
+
+# Real graphs have groups within groups, and each split saves about what it costs to name. So one
+# counts only if it saves this much more.
+_NAMING = 1.25
+_MOST_RESOLUTIONS = 6
+# Up to this many groups are merged pair by pair, in a dense matrix.
+_MOST_PAIRED = 800
+
+
+def _own_terms(level: Level, inside: Array, volumes: Array, sizes: Array) -> Array:
+    """The part of the score that is a sum over communities, for unions of the level's groups."""
+    leaving, edges = np.maximum(volumes - inside, 1e-12), np.maximum(inside / 2, 1e-12)
+    kept = edges * np.log(2 * edges * level.whole / np.square(volumes))
+    if level.simple:
+        # No pair has two edges and no node links to itself, which speaks for a near clique.
+        pairs = np.maximum(sizes * (sizes - 1) / 2, 1)
+        absent = np.maximum(pairs - edges, 1e-12)
+        kept += edges * (1 + np.log(sizes**2 / 2 / pairs)) + absent * np.log(absent / pairs)
+    named = _NAMING * sizes * np.log(sizes / level.n_nodes) - np.log(volumes + 1) / 2
+    return np.asarray(kept + leaving * np.log(leaving / volumes) + named)
+
+
+def _shared_term(leaving: float, squares: float, whole: float) -> float:
+    """From the sum and the sum of squares of the weights that leave each community."""
+    if leaving < 1e-6:
+        return 0.0
+    return -leaving / 2 * math.log(leaving / whole * max(1 - squares / leaving**2, 0.5))
+
+
+def _terms(level: Level) -> Array:
+    """For each group: its own terms, the weight that leaves it, and that weight's square."""
+    leaving = level.volumes - level.inside
+    own = _own_terms(level, level.inside, level.volumes, level.sizes)
+    return np.stack((own, leaving, np.square(leaving)), axis=1)
+
+
+def _sum(terms: Array, whole: float) -> float:
+    return float(terms[0] + _shared_term(terms[1], terms[2], whole))
+
+
+def _score(level: Level) -> float:
+    one = level.contracted(np.zeros(level.n, np.uint32))
+    return _sum(_terms(level).sum(axis=0), level.whole) - float(_terms(one)[0, 0])
+
+
+def score_of(nodes: Level, labels: Array) -> float:
+    return _score(nodes.contracted(compact(labels)))
+
+
+def _fitting_resolution(level: Level) -> float:
+    """The one at which modularity is the likelihood of these groups' planted partition (Newman)."""
+    whole = level.whole
+    inside = np.clip(level.inside.sum() / whole, 1e-6, 1 - 1e-6)
+    chance = np.clip(np.square(level.volumes / whole).sum(), 1e-12, 1 - 1e-6)
+    within, between = inside / chance, (1 - inside) / (1 - chance)
+    return float((within - between) / math.log(within / between)) if within > between else 1.0
+
+
+def _coarser(level: Level, resolution: float, rng: np.random.Generator) -> Iterator[Array]:
+    """Ever larger unions of the groups, up to the connected components."""
+    labels = np.arange(level.n)
+    while len(level.neighbours):
+        resolution /= 1.3
+        # No pair would merge above this.
+        volumes = level.volumes[level.sources] * level.volumes[level.neighbours]
+        resolution = min(resolution, 0.99 * (level.weights / volumes).max() * level.whole)
+        groups = local_moves(level, resolution, rng)
+        if groups.max() + 1 < level.n:
+            level, labels = level.contracted(groups), groups[labels]
+            yield labels
+
+
+def _pruned(level: Level, resolution: float, rng: np.random.Generator) -> Array:
+    """New labels for the groups. Each union is taken if it raises the score.
+
+    So one part of a graph can keep small communities while another has a large one.
+    """
+    whole, labels = level.whole, np.arange(level.n)
+    # Each present community has its terms in the row of one of its groups.
+    terms = _terms(level)
+    sums = terms.sum(axis=0)
+    for unions in _coarser(level, resolution, rng):
+        changes = _terms(level.contracted(unions))
+        joined, taken = changes.copy(), np.zeros(len(changes), bool)
+        np.subtract.at(changes, unions, terms)
+        if len(changes) == 1:
+            # Whether there is any structure is for the softer evidence of propagation to say.
+            break
+        for union in np.flatnonzero(np.abs(changes[:, 0]) > 1e-6):
+            if _sum(sums + changes[union], whole) > _sum(sums, whole):
+                sums, taken[union] = sums + changes[union], True
+        heads = np.unique(unions, return_index=True)[1]
+        labels = np.where(taken[unions], heads[unions], labels)
+        terms[taken[unions]] = 0
+        terms[heads[taken]] = joined[taken]
+    return compact(labels)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """`labels` have this `score`. They are unions of the `fine` groups that the moves gave."""
+
+    labels: Array
+    fine: Array
+    score: float
+
+
+def best_scale(nodes: Level, rng: np.random.Generator, least: int = 1) -> Scale:
+    """The partition of the highest score, among those of at least `least` communities."""
+    resolution, tried = 1.0, 0
+    best = Scale(np.arange(nodes.n), np.arange(nodes.n), -math.inf)
+    while tried < _MOST_RESOLUTIONS and resolution < 4 * nodes.n:
+        labels = local_moves(nodes, resolution, rng)
+        for _ in range(min(400_000 // len(nodes.neighbours), 3)):
+            labels = local_moves(nodes, resolution, rng, labels)
+        level = nodes.contracted(labels)
+        if level.n < least:
+            resolution *= max(1.5, least / level.n / 2)
+            continue
+        unions = _pruned(level, resolution, rng)
+        unions = unions if unions.max() + 1 >= least else np.arange(level.n)
+        if (score := _score(level.contracted(unions))) <= best.score:
+            # Where no partition pays its way, propagation starts best from a fine one.
+            return replace(best, fine=labels)
+        best, tried = Scale(unions[labels], labels, score), tried + 1
+        fitting = _fitting_resolution(level)
+        if fitting < 1.1 * resolution:
+            break
+        resolution = fitting
+    return best
+
+
+def merged_to(nodes: Level, labels: Array, k: int, rng: np.random.Generator) -> Array:
+    """Merge communities down to k, each time the pair that costs the score least."""
+    level = nodes.contracted(labels := compact(labels))
+    if level.n > _MOST_PAIRED:
+        chosen = np.arange(level.n)
+        for unions in _coarser(level, _fitting_resolution(level), rng):
+            chosen = unions if unions.max() + 1 >= k else chosen
+            if unions.max() < _MOST_PAIRED:
+                break
+        # What is still too many is small components. They go together.
+        ranks = np.argsort(np.argsort(-np.bincount(chosen, level.sizes), kind="stable"))
+        chosen = np.minimum(ranks, _MOST_PAIRED - 1)[chosen]
+        level, labels = level.contracted(chosen), chosen[labels]
+    links, volumes, sizes = level.links(), level.volumes.copy(), level.sizes.copy()
+    whole, homes = level.whole, np.arange(level.n)
+    own, alive = _terms(level)[:, 0], np.ones(level.n, bool)
+
+    def changes(group: int) -> Array:
+        inside = links.diagonal() + links[group, group] + 2 * links[group]
+        joined = _own_terms(level, inside, volumes + volumes[group], sizes + sizes[group])
+        return np.where(alive & (np.arange(level.n) != group), joined - own - own[group], -np.inf)
+
+    gains = np.array([changes(group) for group in range(level.n)])
+    for _ in range(level.n - k):
+        # The shared term, to first order.
+        slope = math.log(max(1 - np.trace(links) / whole, 1e-9)) + 1
+        kept, gone = divmod(int((gains + slope * links).argmax()), level.n)
+        own[kept] += own[gone] + gains[kept, gone]
+        for matrix in (links, links.T, volumes, sizes):
+            matrix[kept] += matrix[gone]
+        links[gone] = links[:, gone] = 0
+        homes[homes == gone], alive[gone] = kept, False
+        gains[gone] = gains[:, gone] = -np.inf
+        gains[kept] = gains[:, kept] = changes(kept)
+    return np.asarray(compact(homes)[labels])

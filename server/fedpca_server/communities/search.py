@@ -1,0 +1,302 @@
+"""Lets starts and models compete for one graph, by their evidence.
+
+Starts come from the spectrum and from multilevel local moves. The full block model
+(`propagation.py`) has an affinity for each pair of communities. The planted one (`planted.py`)
+has one number, and serves any count of them. On a real graph, whose eigenvalues trail into the
+noise, the full model spends its freedom on cores and hubs, so there the planted one is used.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from fedpca_common.arrays import Array
+from fedpca_common.communities.options import CommunityOptions
+from fedpca_server.communities import blocks, scales, weights
+from fedpca_server.communities.components import Components
+from fedpca_server.communities.direction import fit_by_direction
+from fedpca_server.communities.fit import Fit, fill_empty
+from fedpca_server.communities.kmeans import kmeans
+from fedpca_server.communities.multilevel import Level, compact
+from fedpca_server.communities.network import Network
+from fedpca_server.communities.planted import fit_planted, polished
+from fedpca_server.communities.propagation import can_mark, propagate
+from fedpca_server.communities.spectrum import leading
+
+# Up to this many edges times communities, propagation is cheap enough to try several starts.
+_SMALL = 300_000
+_MORE_STARTS = 3
+_FEW_NODES = 30
+_FEW_IN_ALL = 1000
+# The squared relative spread of degrees within communities, beyond chance, that shows hubs.
+_HUBS = 0.2
+# From this many edges, a spectrum that is plainly a block model's has no rival start.
+_LARGE = 100_000
+_MOST_IN_FULL_MODEL = 48
+# Evidence that the search alone can wring from noise.
+_CHANCE = 5
+
+
+def _best(*fits: Fit) -> Fit:
+    return max(fits, key=lambda fit: fit.evidence)
+
+
+def judged(network: Network, labels: Array, k: int) -> Fit:
+    """Labels from elsewhere, with the probability that propagation from them leaves to each."""
+    full = k <= _MOST_IN_FULL_MODEL
+    fit = propagate(network, labels, k) if full else fit_planted(network, labels)
+    confidence = np.where(fit.labels == labels, fit.confidence, 1 - fit.confidence)
+    return replace(fit, labels=labels, confidence=confidence)
+
+
+class Search:
+    """`structure` says, after a method has run, whether its result stands out from chance."""
+
+    def __init__(self, network: Network, components: Components, options: CommunityOptions) -> None:
+        self._bare, self._components, self._k = network, components, options.k
+        self._rng, self.structure = np.random.default_rng(options.seed), True
+        counts = weights.as_counts(network)
+        self._flat = weights.is_flat(counts)
+        self._read(weights.as_excess(network) if self._flat else counts)
+
+    def _read(self, network: Network) -> None:
+        self._network = network
+        # The two modes are no communities, so only groups that link inwards count.
+        self._inwards = self._components.sides is not None
+        self.spectrum = leading(network, self._k, self._rng, inwards=self._inwards)
+        self.__dict__.pop("_scale", None)
+
+    def _widen(self) -> None:
+        if self._k is None and self.spectrum.is_full:
+            self.spectrum = leading(self._network, None, self._rng, self._inwards, wide=True)
+
+    def spectral(self) -> Fit:
+        if self._k and (grouped := self._components.grouped(self._k)):
+            return grouped
+        self._widen()
+        k = self._k or (self.spectrum.outliers if self.spectrum.sure_outliers > 1 else 2)
+        k = min(k, self.spectrum.vectors.shape[1])
+        if self._k is None and self.spectrum.trails:
+            labels = self._cluster(k)
+            links = blocks.count_links(self._network, labels, k, self._network.weights)
+            k = blocks.best_number(links, np.bincount(labels))
+        fit = judged(self._network, self._cluster(k), k) if k > 1 else Fit.whole(self._network.n)
+        self.structure = self._stands_out(fit)
+        return self._finished(fit)
+
+    def auto(self) -> Fit:
+        if self._k and (grouped := self._components.grouped(self._k)):
+            return grouped
+        fit = self._undirected()
+        if not self.structure and self._bare.weighted and not self._flat:
+            before = self._network, self.spectrum
+            self._read(weights.as_excess(self._bare))
+            other = self._undirected()
+            if self.structure:
+                fit, self._flat = other, True
+            else:
+                self._network, self.spectrum = before
+        if self._flat and self.structure and can_mark(self._bare, k := self._k or fit.k):
+            labels = fit.labels if self._k else compact(fit.labels)
+            if 1 < k <= _MOST_IN_FULL_MODEL:
+                fit = propagate(self._bare, labels, k, marks=weights.as_similarities(self._bare))
+        elif self._direction_may_tell():
+            embedding = self.spectrum.vectors[:, 1 : self.spectrum.sure_outliers]
+            known = fit if self.structure else Fit.whole(self._network.n)
+            if directed := fit_by_direction(self._network, known, embedding, self._k, self._rng):
+                fit, self.structure = directed, True
+        return self._finished(fit)
+
+    def _direction_may_tell(self) -> bool:
+        k, network = self._k or 2, self._network
+        if not network.directed or not 1 < k <= _MOST_IN_FULL_MODEL or self._inwards:
+            return False
+        if not can_mark(network, k) or self.spectrum.sure_outliers >= (self._k or math.inf):
+            return False
+        return not self.structure or (not self._is_large and not self._is_real)
+
+    def _finished(self, fit: Fit) -> Fit:
+        sides = self._components.sides
+        if self._k == 2 and not self.structure and sides is not None:
+            self.structure = True
+            return Fit(sides.astype(np.int64), np.ones(len(sides), np.float32), 0.0)
+        if self._k:
+            return fit.filled(self._k)
+        if not self.structure:
+            fit = Fit.whole(self._network.n)
+        elif fit.k <= fit.labels.max():
+            fit = replace(fit, labels=compact(fit.labels).astype(np.int64), links=None)
+        fit = self._components.apart(fit)
+        self.structure = fit.k > 1
+        return fit
+
+    def _undirected(self) -> Fit:
+        self.structure = True
+        if self._k == 1:
+            self.structure = self.spectrum.sure_outliers > 1 or self._components.count > 1
+            return Fit.whole(self._network.n)
+        if self._is_plain:
+            return self._full(self._k or self.spectrum.outliers)
+        planted = self._planted()
+        if self._is_real:
+            return planted
+        if self._scale.score <= 0 or not self._is_large or self.spectrum.values[1] < 0:
+            self._widen()
+        least = 0 if self._scale.score > 0 or planted.confidence.mean() > 0.95 else _CHANCE
+        found = planted.k > 1 and planted.evidence > least
+        fits = [planted] if found else []
+        for k in self._numbers(planted.k if found else None):
+            if k > _MOST_IN_FULL_MODEL or self._inwards:
+                fits.append(fit_planted(self._network, self._cluster(k)))
+            else:
+                start = compact(planted.labels) if found and planted.k <= k else None
+                fits.append(self._full(k, start))
+        fit = _best(*fits) if fits else Fit.whole(self._network.n)
+        self.structure = found or self._stands_out(fit)
+        return self._grown(fit) if self.structure and self._k is None else fit
+
+    def _grown(self, fit: Fit) -> Fit:
+        """Add communities that the spectrum hides, while the evidence rises."""
+        network = self._network
+        while fit.links is not None and fit.k < _MOST_IN_FULL_MODEL and self._is_small(fit.k):
+            labels = compact(fit.labels).astype(np.int64)
+            means = (np.bincount(labels, network.strengths) / np.bincount(labels))[labels]
+            surprise = (network.strengths - means) / np.sqrt(means)
+            uneven = labels == np.bincount(labels, np.square(surprise) - 1).argmax()
+            starts = [np.where(uneven & (surprise < -0.5), fit.k, labels)]
+            if fit.k < self.spectrum.vectors.shape[1]:
+                starts.append(self._cluster(fit.k + 1))
+            more = _best(*self._from_starts(fit.k + 1, starts))
+            if more.k <= fit.k or more.evidence < fit.evidence + _CHANCE:
+                break
+            fit = more
+        return fit
+
+    def _is_small(self, k: int) -> bool:
+        return len(self._network.neighbours) // 2 * k <= _SMALL or self._network.n <= _FEW_IN_ALL
+
+    @property
+    def _is_large(self) -> bool:
+        return len(self._network.neighbours) > 2 * _LARGE
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether the graph is large, and nothing hints at communities that the spectrum hides."""
+        spectrum = self.spectrum
+        counted = 1 < spectrum.sure_outliers == spectrum.outliers == (self._k or spectrum.outliers)
+        usable = spectrum.outliers <= _MOST_IN_FULL_MODEL and not self._inwards
+        plain = counted and usable and not spectrum.trails and not self._degrees_vary
+        return self._is_large and plain
+
+    @property
+    def _is_real(self) -> bool:
+        """Whether it links inwards at many scales, and has hubs within its communities."""
+        spectrum, strengths = self.spectrum, self._network.strengths
+        several = spectrum.trails or spectrum.sure_outliers > (self._k or math.inf)
+        if not several or spectrum.values[1] < 0 or self._scale.score <= 0:
+            return False
+        labels = self._scale.labels
+        means = (np.bincount(labels, strengths) / np.bincount(labels))[labels]
+        spread = np.mean(np.square(strengths / means - 1) - 1 / means)
+        return bool(spread > _HUBS or labels.max() >= _MOST_IN_FULL_MODEL)
+
+    @cached_property
+    def _scale(self) -> scales.Scale:
+        return scales.best_scale(Level.of(self._network), self._rng, self._k or 1)
+
+    def _planted(self) -> Fit:
+        network, scale, k = self._network, self._scale, self._k
+        if self._is_real:
+            starts = [scale.labels]
+            if k:
+                starts = [scales.merged_to(Level.of(network), scale.labels, k, self._rng)]
+                starts += [self._cluster(k)] if self.spectrum.sure_outliers >= k else []
+            fits = [polished(network, start) for start in starts]
+            return max(fits, key=lambda fit: scales.score_of(Level.of(network), fit.labels))
+        fit = fit_planted(network, scale.labels)
+        if scale.score <= 0 or self._is_small(1):
+            # Beliefs let false communities die out, and can pay their way where labels do not.
+            fit = _best(fit, fit_planted(network, scale.fine))
+        if k is None or fit.k == k:
+            return replace(fit, labels=compact(fit.labels).astype(np.int64))
+        labels = fit.labels if fit.k > k else scale.labels
+        return fit_planted(network, scales.merged_to(Level.of(network), labels, k, self._rng))
+
+    def _numbers(self, planted: int | None) -> list[int]:
+        """The numbers of communities that are worth a fit."""
+        if self._k:
+            return [self._k]
+        spectrum = self.spectrum
+        numbers = {spectrum.sure_outliers, spectrum.outliers}
+        if spectrum.sure_outliers < 2:
+            numbers = {2, spectrum.outliers} if spectrum.outliers > 1 or self._degrees_vary else {1}
+        numbers = {min(k, spectrum.vectors.shape[1]) for k in numbers}
+        if planted and planted <= _MOST_IN_FULL_MODEL and not self._inwards:
+            numbers.add(planted)
+        return sorted(numbers - {0, 1})
+
+    def _cluster(self, k: int) -> Array:
+        """k-means on the directions of the embedding's rows, whose lengths follow the degrees."""
+        rows = self.spectrum.vectors[:, :k]
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+        # Rows that are only rounding noise, as in small components, stay at the origin.
+        points = np.ascontiguousarray(rows / (lengths + 0.01 * lengths.mean())[:, None])
+        return fill_empty(kmeans(points, k, self._rng), lengths, k)
+
+    def _stands_out(self, fit: Fit) -> bool:
+        """Whether the spectrum stands out from a random graph's, or else the fit does.
+
+        The fit's likelihood is that of a sparse graph. And a few hubs are not yet a community.
+        """
+        if self.spectrum.sure_outliers > 1:
+            return True
+        sizes = np.sort(np.bincount(fit.labels, minlength=2))
+        seen = self.spectrum.outliers > 1 or sizes[-2] >= _FEW_NODES
+        return bool(seen and self._network.variance > 0.8 and fit.evidence > 0)
+
+    @property
+    def _degrees_vary(self) -> bool:
+        """Whether they vary more than if all nodes expected the same degree."""
+        strengths = self._network.strengths
+        return bool(strengths.var() / strengths.mean() > 1 + 5 / math.sqrt(len(strengths)))
+
+    def _full(self, k: int, start: Array | None = None) -> Fit:
+        return _best(*self._candidates(k, start))
+
+    def _candidates(self, k: int, start: Array | None) -> Iterator[Fit]:
+        network, spectrum = self._network, self.spectrum
+        starts = [self._cluster(k)] if k <= spectrum.vectors.shape[1] else []
+        starts += [] if start is None else [start]
+        yield (first := _best(*self._from_starts(k, starts)))
+        if len(network.neighbours) // 2 * k <= _SMALL and first.evidence > 0:
+            for extra in range(1, _MORE_STARTS + 1):
+                if k + extra <= spectrum.vectors.shape[1]:
+                    yield propagate(network, self._merged_start(k + extra, k), k)
+        if self._degrees_vary and (spectrum.outliers < k or first.evidence <= 0):
+            # Groups that the spectrum does not show may differ in degree alone.
+            columns = spectrum.vectors[:, : min(max(spectrum.sure_outliers, 1), k)]
+            points = columns * np.sqrt(network.strengths)[:, None]
+            points = np.ascontiguousarray(points / np.abs(points).mean(), np.float32)
+            if (fit := propagate(network, kmeans(points, k, self._rng), k, by_degree=True)).plain:
+                yield fit
+
+    def _from_starts(self, k: int, starts: list[Array]) -> Iterator[Fit]:
+        """The degree-corrected model, and the plain one where it holds.
+
+        On a real graph, a degree is no evidence of a community: a model that reads it as such
+        splits hubs from leaves.
+        """
+        for labels in starts:
+            yield propagate(self._network, labels, k)
+            if not self._degrees_vary:
+                continue
+            if (fit := propagate(self._network, labels, k, by_degree=True)).plain:
+                yield fit
+
+    def _merged_start(self, count: int, k: int) -> Array:
+        labels = self._cluster(count)
+        links = blocks.count_links(self._network, labels, count, self._network.weights)
+        return next(new for new in blocks.mergers(links) if new.max() < k)[labels]
