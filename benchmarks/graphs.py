@@ -106,7 +106,9 @@ def lfr(rng, n, mixing, smallest=20, degrees=(10, 50)):
         ends = np.repeat(np.arange(n), count)
         for _ in range(20):
             ends = rng.permutation(ends)[: len(ends) // 2 * 2]
-            pairs = (ends[np.argsort(seats[ends], kind="stable")] if within else ends).reshape(-1, 2)
+            pairs = (ends[np.argsort(seats[ends], kind="stable")] if within else ends).reshape(
+                -1, 2
+            )
             new = pairs.min(axis=1) * n + pairs.max(axis=1)
             good = np.zeros(len(new), bool)
             good[np.unique(new, return_index=True)[1]] = True

@@ -13,11 +13,11 @@ from itertools import pairwise, product
 from pathlib import Path
 
 import numpy as np
+from fedpca_server.communities.job import Job
 
 from benchmarks.harness import ROOT
 from fedpca.readers.graphs.listing import Listing, merge, renumber
 from fedpca_common.communities.options import CommunityOptions
-from fedpca_server.communities.job import Job
 from fedpca_server.communities.methods import detect
 
 A = np.arange(2, 31, 2.0)

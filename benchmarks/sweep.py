@@ -68,7 +68,9 @@ FAMILIES = {
         [
             (*shape, p, p * q)
             for shape, p, q in product(
-                ((300, 90, 3), (200, 200, 2), (1000, 60, 6), (600, 600, 20)), (0.15, 0.5), (0.02, 0.2)
+                ((300, 90, 3), (200, 200, 2), (1000, 60, 6), (600, 600, 20)),
+                (0.15, 0.5),
+                (0.02, 0.2),
             )
         ],
     ),
@@ -126,7 +128,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=1)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    print("| family | settings | with K | without | Leiden | spectral | worst gap | confidence − right |")
+    print("| family | settings | with K | without | Leiden | spectral | gap | overconfidence |")
     print("|---" * 8 + "|")
     for family in arguments.family:
         settings, seeds = FAMILIES[family][1], range(arguments.seeds)

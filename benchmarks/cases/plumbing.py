@@ -21,11 +21,12 @@ WITHOUT = {
 
 
 def spectrum(filtered: bool, n: int = 200_000, k: int = 10) -> None:
+    from fedpca_server.communities.job import Job
+
     from fedpca.readers.graphs.listing import Listing, merge, renumber
     from fedpca_common.linalg.eigensolver import solve
     from fedpca_common.linalg.operator import Operator
     from fedpca_server.communities import spectrum
-    from fedpca_server.communities.job import Job
     from fedpca_server.communities.network import NO_WEIGHTS, Network
 
     rng = np.random.default_rng(0)

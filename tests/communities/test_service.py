@@ -227,7 +227,9 @@ def test_any_arrays_are_refused_or_answered(data):
 
 
 SPECS = st.builds(
-    Spec, st.sampled_from(["u1", "u4", "f4", "i8"]), st.lists(st.integers(0, 5), max_size=3).map(tuple)
+    Spec,
+    st.sampled_from(["u1", "u4", "f4", "i8"]),
+    st.lists(st.integers(0, 5), max_size=3).map(tuple),
 )
 HEADERS = st.dictionaries(st.sampled_from(["counts", "later", "weights", "x"]), SPECS).map(
     lambda layout: ParcelHeader(

@@ -3,8 +3,7 @@
 import operator
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -12,16 +11,9 @@ from fedpca.api.results import Communities
 from fedpca.model.partition import conclude
 from fedpca.readers.graphs.options import GraphOptions
 from fedpca.readers.graphs.readers import read_graph
-from fedpca.site.connection import METADATA, Connection, receive_parcel
-from fedpca.site.journal import Journal
 from fedpca.site.progress import Progress
-from fedpca_common.communities.graph import Graph, Partition
 from fedpca_common.communities.options import CommunityOptions
-from fedpca_common.errors import ProtocolError, RefusedError
 from fedpca_common.options import split_options
-from fedpca_common.transport.parcel import Parcel
-from fedpca_proto.v1 import communities_pb2 as pb
-from fedpca_proto.v1.communities_pb2_grpc import CommunityServiceStub
 
 
 def communities(

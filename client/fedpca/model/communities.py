@@ -52,7 +52,7 @@ class GraphFit:
 
     @property
     def k(self) -> int:
-        return len(self.summary["sizes"])
+        return max(len(self.block_matrix), int(self.labels.max()) + 1)
 
     @property
     def sizes(self) -> Array:

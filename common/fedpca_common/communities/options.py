@@ -35,8 +35,9 @@ class CommunityOptions:
     method: Annotated[
         Method,
         Help(
-            "auto: belief propagation, from spectral and multilevel starts. spectral: the regularised embedding and "
-            "k-means. sign: two communities, by the sign of the second adjacency eigenvector."
+            "auto: belief propagation, from spectral and multilevel starts. spectral: the "
+            "regularised embedding and k-means. sign: two communities, by the sign of the second "
+            "adjacency eigenvector."
         ),
     ] = "auto"
     seed: Annotated[int, Help("The same seed gives the same communities.", within=(0, 2**63))] = 0

@@ -9,8 +9,8 @@ import platformdirs
 import typer
 
 from fedpca_common.commands import AsJson, Version, print_json, print_next, print_table, run
-from fedpca_common.errors import InputError
 from fedpca_common.communities.options import DEFAULT_JOB_MEMORY_GB, DEFAULT_JOB_MINUTES
+from fedpca_common.errors import InputError
 from fedpca_common.limits import DEFAULT_KEEP_DAYS
 
 if TYPE_CHECKING:

@@ -1,12 +1,13 @@
 """What follows from hard labels: the links between blocks, and merged blocks."""
 
 from collections.abc import Iterator
+from itertools import combinations
 
 import numpy as np
 
 from fedpca_common.arrays import Array
 from fedpca_common.simd.kernels import kernel
-from fedpca_server.communities.network import Network
+from fedpca_server.communities.network import NO_WEIGHTS, Network
 from fedpca_server.communities.pieces import map_pieces
 
 
@@ -78,6 +79,27 @@ def merged(links: Array, labels: Array) -> Array:
     out = np.zeros((labels.max() + 1,) * 2)
     np.add.at(out, (labels[:, None], labels), links)
     return out
+
+
+def has_twins(network: Network, labels: Array) -> bool:
+    """Whether merging two blocks would describe a graph without weights more briefly."""
+    k, sizes = int(labels.max()) + 1, np.bincount(labels)
+    links, pairs = count_links(network, labels, k, NO_WEIGHTS), np.outer(sizes, sizes)
+    pairs = pairs - np.diag(sizes)
+
+    def length(groups: Array) -> float:
+        seen, room, counts = (
+            merged(links, groups),
+            merged(pairs, groups),
+            np.bincount(groups, sizes),
+        )
+        parts = (seen, room - seen)
+        fit = sum((part * np.log((part + 1e-9) / (room + 1e-9))).sum() for part in parts) / 2
+        return float(-fit - (counts * np.log(counts / network.n)).sum())
+
+    own = np.arange(k)
+    unions = (np.where(own == b, a, own - (own > b)) for a, b in combinations(range(k), 2))
+    return min(map(length, unions), default=np.inf) < length(own)
 
 
 def best_number(links: Array, sizes: Array) -> int:

@@ -77,7 +77,8 @@ class Components:
         for _ in range(100):
             dead_end = np.average(dead_end ** (degrees - 1), weights=degrees * counts[1:])
         expected = (counts[1:] * dead_end**degrees).sum()
-        return fragments & (self.sizes[fragments].sum() < 1.3 * expected + 8 * expected**0.5 + 3)
+        usual = self.sizes[fragments].sum() < 1.3 * expected + 8 * expected**0.5 + 3
+        return np.asarray(fragments & usual)
 
     @property
     def count(self) -> int:

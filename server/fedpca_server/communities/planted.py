@@ -60,7 +60,8 @@ def _sweep(
             shares[leaders[node, at], 2] -= beliefs[node, at] * share
         for edge in range(degree):
             slot = np.uint64(first + edge)
-            prefetch(messages, 4 * np.int64(reverse[np.uint64(min(slot + LOOKAHEAD, last))]))
+            ahead = reverse[np.uint64(min(first + edge + LOOKAHEAD, last))]
+            prefetch(messages, 4 * np.int64(ahead))
             base = 1 - staying * (messages[slot, 1] + messages[slot, 3])
             weight = weights[slot] if len(weights) else 1.0
             factors[edge, 2] = base
@@ -68,7 +69,9 @@ def _sweep(
                 label, excess = np.uint32(messages[slot, 2 * at]), messages[slot, 2 * at + 1]
                 factors[edge, at] = factors[edge, 3 + at] = 1
                 if excess:
-                    factor = max(1 + staying * excess / (base * (shares[label, 1] + volume / 2)), 1e-3)
+                    factor = max(
+                        1 + staying * excess / (base * (shares[label, 1] + volume / 2)), 1e-3
+                    )
                     gain = min(max(weight * np.log(np.float32(factor)), -20), 20)
                     if not odds[label, 1]:
                         seen[found], odds[label, 1], found = label, 1, found + 1

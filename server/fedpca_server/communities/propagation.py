@@ -96,7 +96,9 @@ class _DegreeModel:
         )
 
 
-def propagate(network: Network, labels: Array, k: int, *, by_degree: bool = False, marks: Marks = _NO_MARKS) -> Fit:
+def propagate(
+    network: Network, labels: Array, k: int, *, by_degree: bool = False, marks: Marks = _NO_MARKS
+) -> Fit:
     """Refine hard labels into each node's probability of each of k communities.
 
     It ends when the beliefs settle, the likelihood stalls, or a fit by degree is far from plain.
@@ -114,7 +116,9 @@ def propagate(network: Network, labels: Array, k: int, *, by_degree: bool = Fals
 
 
 class _Propagation:
-    def __init__(self, network: Network, labels: Array, k: int, by_degree: bool, marks: Marks) -> None:
+    def __init__(
+        self, network: Network, labels: Array, k: int, by_degree: bool, marks: Marks
+    ) -> None:
         self._by_degree, self._marks = by_degree, marks
         self._network, self._k, self._width = network, k, padded(k)
         slots = len(network.neighbours)

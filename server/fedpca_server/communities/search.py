@@ -17,6 +17,7 @@ from fedpca_common.arrays import Array
 from fedpca_common.communities.options import CommunityOptions
 from fedpca_server.communities import blocks, scales, weights
 from fedpca_server.communities.components import Components
+from fedpca_server.communities.dense import Dense
 from fedpca_server.communities.direction import fit_by_direction
 from fedpca_server.communities.fit import Fit, fill_empty
 from fedpca_server.communities.kmeans import kmeans
@@ -31,6 +32,8 @@ _SMALL = 300_000
 _MORE_STARTS = 3
 _FEW_NODES = 30
 _FEW_IN_ALL = 1000
+# Communities of fewer nodes are too small for beliefs to judge.
+_TINY = 15
 # The squared relative spread of degrees within communities, beyond chance, that shows hubs.
 _HUBS = 0.2
 # From this many edges, a spectrum that is plainly a block model's has no rival start.
@@ -90,25 +93,42 @@ class Search:
     def auto(self) -> Fit:
         if self._k and (grouped := self._components.grouped(self._k)):
             return grouped
+        dense = None if self._k == 1 else Dense.of(self._bare, self._flat)
+        if dense and (fit := self._in_dense(dense)):
+            return self._finished(fit)
         fit = self._undirected()
         if not self.structure and self._bare.weighted and not self._flat:
+            # Where the edges are random, their weights may not be.
             before = self._network, self.spectrum
             self._read(weights.as_excess(self._bare))
-            other = self._undirected()
-            if self.structure:
-                fit, self._flat = other, True
+            if self.spectrum.sure_outliers > 1:
+                fit, self._flat = self._undirected(), True
             else:
                 self._network, self.spectrum = before
         if self._flat and self.structure and can_mark(self._bare, k := self._k or fit.k):
             labels = fit.labels if self._k else compact(fit.labels)
             if 1 < k <= _MOST_IN_FULL_MODEL:
-                fit = propagate(self._bare, labels, k, marks=weights.as_similarities(self._bare))
+                fit = propagate(self._bare, labels, k, marks=weights.as_grades(self._bare))
         elif self._direction_may_tell():
             embedding = self.spectrum.vectors[:, 1 : self.spectrum.sure_outliers]
             known = fit if self.structure else Fit.whole(self._network.n)
             if directed := fit_by_direction(self._network, known, embedding, self._k, self._rng):
                 fit, self.structure = directed, True
         return self._finished(fit)
+
+    def _in_dense(self, dense: Dense) -> Fit | None:
+        """None where there are too many communities for that model."""
+        scale, k, most = self._scale, self._k, _MOST_IN_FULL_MODEL
+        if (k or (scale.labels.max() if scale.score > 0 else 0)) > most:
+            return None
+        starts = [self._merged(labels) if k else labels for labels in (scale.labels, scale.fine)]
+        starts = [start for start in starts if start.max() < most]
+        fit = dense.best([*starts, dense.spectral_start(k, most, self._rng)], k)
+        self.structure = fit.k > 1 and fit.evidence > _CHANCE
+        return fit
+
+    def _merged(self, labels: Array) -> Array:
+        return scales.merged_to(Level.of(self._network), labels, self._k or 1, self._rng)
 
     def _direction_may_tell(self) -> bool:
         k, network = self._k or 2, self._network
@@ -124,6 +144,8 @@ class Search:
             self.structure = True
             return Fit(sides.astype(np.int64), np.ones(len(sides), np.float32), 0.0)
         if self._k:
+            if not self.structure and fit.k < self._k:
+                fit = replace(fit, labels=self._merged(self._scale.labels).astype(np.int64))
             return fit.filled(self._k)
         if not self.structure:
             fit = Fit.whole(self._network.n)
@@ -145,32 +167,43 @@ class Search:
             return planted
         if self._scale.score <= 0 or not self._is_large or self.spectrum.values[1] < 0:
             self._widen()
-        least = 0 if self._scale.score > 0 or planted.confidence.mean() > 0.95 else _CHANCE
+        crisp = planted.confidence.mean() > 0.95
+        crisp &= np.bincount(planted.labels).max() < 0.75 * len(planted.labels)
+        least = 0 if self._scale.score > 0 or crisp else _CHANCE
         found = planted.k > 1 and planted.evidence > least
-        fits = [planted] if found else []
+        # The planted model's evidence is that of a sparse graph.
+        sparse = self._network.variance > 0.8 or self._inwards or planted.k > _MOST_IN_FULL_MODEL
+        fits = [planted] if found and sparse else []
         for k in self._numbers(planted.k if found else None):
             if k > _MOST_IN_FULL_MODEL or self._inwards:
-                fits.append(fit_planted(self._network, self._cluster(k)))
+                fits.append(self._planted_from(self._cluster(k)))
             else:
                 start = compact(planted.labels) if found and planted.k <= k else None
                 fits.append(self._full(k, start))
         fit = _best(*fits) if fits else Fit.whole(self._network.n)
-        self.structure = found or self._stands_out(fit)
-        return self._grown(fit) if self.structure and self._k is None else fit
+        self.structure = (found and fit.evidence > 0) or self._stands_out(fit)
+        if self._k is None:
+            return self._grown(fit) if self.structure else fit
+        seen = max(self.spectrum.sure_outliers, 2)
+        if self._k - _MORE_STARTS <= seen < self._k and self._degrees_vary and not self._inwards:
+            grown = self._grown(self._full(seen)) if self._is_small(self._k) else fit
+            fit = _best(fit, grown) if grown.k == self._k else fit
+        return fit
 
     def _grown(self, fit: Fit) -> Fit:
-        """Add communities that the spectrum hides, while the evidence rises."""
-        network = self._network
-        while fit.links is not None and fit.k < _MOST_IN_FULL_MODEL and self._is_small(fit.k):
+        """Add communities that the spectrum hides: up to k, or while the evidence rises."""
+        network, most = self._network, self._k or _MOST_IN_FULL_MODEL
+        while fit.links is not None and fit.k < most and self._is_small(fit.k):
             labels = compact(fit.labels).astype(np.int64)
-            means = (np.bincount(labels, network.strengths) / np.bincount(labels))[labels]
-            surprise = (network.strengths - means) / np.sqrt(means)
+            means = np.bincount(labels, network.strengths) / np.bincount(labels)
+            surprise = (network.strengths - means[labels]) / np.sqrt(means[labels])
             uneven = labels == np.bincount(labels, np.square(surprise) - 1).argmax()
-            starts = [np.where(uneven & (surprise < -0.5), fit.k, labels)]
-            if fit.k < self.spectrum.vectors.shape[1]:
-                starts.append(self._cluster(fit.k + 1))
+            sparsest = (labels == means.argmin()) & (self._rng.random(network.n) < 0.5)
+            starts = [
+                np.where(new, fit.k, labels) for new in (uneven & (surprise < -0.5), sparsest)
+            ]
             more = _best(*self._from_starts(fit.k + 1, starts))
-            if more.k <= fit.k or more.evidence < fit.evidence + _CHANCE:
+            if more.k <= fit.k or (self._k is None and more.evidence < fit.evidence + _CHANCE):
                 break
             fit = more
         return fit
@@ -193,12 +226,16 @@ class Search:
 
     @property
     def _is_real(self) -> bool:
-        """Whether it links inwards at many scales, and has hubs within its communities."""
+        """Whether it links inwards at many scales, with hubs within its communities, or tiny ones."""
         spectrum, strengths = self.spectrum, self._network.strengths
         several = spectrum.trails or spectrum.sure_outliers > (self._k or math.inf)
-        if not several or spectrum.values[1] < 0 or self._scale.score <= 0:
-            return False
         labels = self._scale.labels
+        if spectrum.values[1] < -spectrum.threshold or self._scale.score <= 0:
+            return False
+        if len(labels) < _TINY * labels.max() and self._network.variance > 0.8:
+            return True
+        if not several:
+            return False
         means = (np.bincount(labels, strengths) / np.bincount(labels))[labels]
         spread = np.mean(np.square(strengths / means - 1) - 1 / means)
         return bool(spread > _HUBS or labels.max() >= _MOST_IN_FULL_MODEL)
@@ -212,7 +249,7 @@ class Search:
         if self._is_real:
             starts = [scale.labels]
             if k:
-                starts = [scales.merged_to(Level.of(network), scale.labels, k, self._rng)]
+                starts = [self._merged(scale.labels)]
                 starts += [self._cluster(k)] if self.spectrum.sure_outliers >= k else []
             fits = [polished(network, start) for start in starts]
             return max(fits, key=lambda fit: scales.score_of(Level.of(network), fit.labels))
@@ -223,7 +260,13 @@ class Search:
         if k is None or fit.k == k:
             return replace(fit, labels=compact(fit.labels).astype(np.int64))
         labels = fit.labels if fit.k > k else scale.labels
-        return fit_planted(network, scales.merged_to(Level.of(network), labels, k, self._rng))
+        return self._planted_from(self._merged(labels))
+
+    def _planted_from(self, labels: Array) -> Fit:
+        fit = fit_planted(self._network, labels)
+        if fit.k < (self._k or 0):
+            return replace(polished(self._network, labels), evidence=fit.evidence)
+        return fit
 
     def _numbers(self, planted: int | None) -> list[int]:
         """The numbers of communities that are worth a fit."""
@@ -280,8 +323,7 @@ class Search:
             columns = spectrum.vectors[:, : min(max(spectrum.sure_outliers, 1), k)]
             points = columns * np.sqrt(network.strengths)[:, None]
             points = np.ascontiguousarray(points / np.abs(points).mean(), np.float32)
-            if (fit := propagate(network, kmeans(points, k, self._rng), k, by_degree=True)).plain:
-                yield fit
+            yield from self._by_degree(kmeans(points, k, self._rng), k)
 
     def _from_starts(self, k: int, starts: list[Array]) -> Iterator[Fit]:
         """The degree-corrected model, and the plain one where it holds.
@@ -293,7 +335,14 @@ class Search:
             yield propagate(self._network, labels, k)
             if not self._degrees_vary:
                 continue
-            if (fit := propagate(self._network, labels, k, by_degree=True)).plain:
+            yield from self._by_degree(labels, k)
+
+    def _by_degree(self, labels: Array, k: int) -> Iterator[Fit]:
+        network = self._network
+        if (fit := propagate(network, labels, k, by_degree=True)).plain:
+            # In a dense graph this evidence can cut one block in two by its degrees alone.
+            doubtful = self._k is None and not network.weighted and network.variance < 0.9
+            if not (doubtful and blocks.has_twins(network, compact(fit.labels))):
                 yield fit
 
     def _merged_start(self, count: int, k: int) -> Array:

@@ -19,8 +19,8 @@ from fedpca_common.arrays import Array
 from fedpca_common.communities.options import MAX_CELLS
 from fedpca_common.simd.elementwise import padded
 from fedpca_common.simd.kernels import LANES, aligned_zeros
-from fedpca_server.communities.pieces import even_cuts, map_pieces
 from fedpca_server.communities.network import NO_WEIGHTS, Network
+from fedpca_server.communities.pieces import even_cuts, map_pieces
 
 #: The most eigenvalues that are counted when the number of communities is not given.
 MOST_COUNTED = 124

@@ -32,18 +32,27 @@ def is_flat(counts: Network) -> bool:
 def as_excess(network: Network) -> Network:
     """What each weight has above a low one. For a graph in which being linked says little."""
     weights, sample = network.given_weights.astype(np.float64), _sample(network.given_weights)
-    density = len(weights) / network.n**2
-    floor = np.quantile(sample, 0.15 if density > 0.9 else 0.5)
+    floor = np.quantile(sample, 0.05 if is_complete(network) else 0.5)
     excess = np.maximum(weights - floor, 0)
     if not excess.any():
         return as_counts(network)
     return network.reading(np.log1p(excess / (8 * excess.mean())) + 1e-3)
 
 
-def as_similarities(network: Network) -> Marks:
-    """Each edge's grade among the weights, after what its two ends have with everyone."""
+def is_complete(network: Network) -> bool:
+    return len(network.neighbours) > 0.9 * network.n * (network.n - 1)
+
+
+def residuals(network: Network) -> Array:
+    """Each weight, less what its two ends have with everyone."""
     weights = network.given_weights.astype(np.float64)
-    levels = network.row_sums(weights - weights.mean()) / (network.degrees + 20)
-    weights -= np.repeat(levels, network.degrees) + levels[network.neighbours]
-    cuts = np.unique(np.quantile(_sample(weights), _QUANTILES))
-    return Marks(np.searchsorted(cuts, weights).astype(np.uint8), np.arange(len(cuts) + 1))
+    weights -= weights.mean()
+    levels = network.row_sums(weights) / (network.degrees + (0 if is_complete(network) else 20))
+    return np.asarray(weights - np.repeat(levels, network.degrees) - levels[network.neighbours])
+
+
+def as_grades(network: Network) -> Marks:
+    """Each edge's grade among the residuals, for similarities that only some pairs have."""
+    values = residuals(network)
+    cuts = np.unique(np.quantile(_sample(values), _QUANTILES))
+    return Marks(np.searchsorted(cuts, values).astype(np.uint8), np.arange(len(cuts) + 1))

@@ -46,7 +46,7 @@ def main() -> int:
     header = ParcelHeader.from_proto(asked.parcel)
     try:
         body = np.empty(header.length, np.uint8)
-        if source.readinto(body.data) < header.length:  # type: ignore[attr-defined]
+        if source.readinto(body.data) < header.length:  # type: ignore[union-attr]
             return 1
         threading.Thread(target=_end_with_the_daemon, daemon=True).start()
         graph = Graph.from_arrays(Parcel(header, body).arrays())

@@ -158,16 +158,23 @@ def _spectrum(page: Page, result: GraphFit) -> None:
 
 
 def _sizes(page: Page, result: GraphFit) -> None:
-    sizes, most = result.sizes, 10
+    sizes, conductance = result.sizes, result.conductance
     confidence = np.bincount(result.labels, result.confidence, result.k) / np.maximum(sizes, 1)
     rows = [
-        (n, f"{sizes[n]:,}", f"{sizes[n] / sizes.sum():.1%}", f"{confidence[n]:.2f}")
-        for n in range(min(result.k, most))
+        (
+            n,
+            f"{sizes[n]:,}",
+            f"{sizes[n] / sizes.sum():.1%}",
+            f"{conductance[n]:.2f}",
+            f"{confidence[n]:.2f}",
+        )
+        for n in range(result.k)
     ]
-    caption = "communities.csv gives each node's community and confidence."
-    if result.k > most:
-        caption = f"The {most} largest of {result.k}. {caption}"
+    caption = (
+        f"The modularity is {result.modularity:.3f}. Conductance is the share of a community's "
+        "links that leave it. communities.csv gives each node's community and confidence."
+    )
     if alone := int(result.isolated.sum()):
         caption += f" Community 0 includes {counted(alone, 'node')} with no edge."
-    content = table(("Community", "Nodes", "Share", "Mean confidence"), rows)
-    page.section("Sizes", caption, content, wide=False)
+    content = table(("Community", "Nodes", "Share", "Conductance", "Mean confidence"), rows)
+    page.section("All communities", caption, content, wide=False)

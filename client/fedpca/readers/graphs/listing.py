@@ -1,17 +1,12 @@
 """Edges as a source lists them."""
 
-import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from fedpca.readers.graphs.options import GraphOptions
 from fedpca_common.arrays import Array
-from fedpca_common.communities.graph import Graph
-from fedpca_common.communities.options import check_size
 from fedpca_common.errors import InputError, some_of
 
 _SOURCE = re.compile(r"(source|src|from|start)([ _.]?node)?([ _.]?(id|name))?", re.IGNORECASE)

@@ -1,0 +1,117 @@
+"""The block model for a weighted graph in which most pairs have an edge.
+
+What is left of a weight, after what its two nodes have with everyone, is a mean for their two
+communities plus Gaussian noise. For similarities the nodes' parts add up. For counts they multiply,
+and the noise grows as Poisson's does. With so many neighbours belief propagation needs no messages:
+a sweep is one product, and one correction for the echo of a node's own beliefs.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+
+from fedpca_common.arrays import Array
+from fedpca_server.communities import weights
+from fedpca_server.communities.fit import Fit
+from fedpca_server.communities.kmeans import kmeans
+from fedpca_server.communities.multilevel import compact
+from fedpca_server.communities.network import Network
+
+_SWEEPS = 100
+_TOLERANCE = 1e-3
+# Residuals with a higher fourth moment are too far from Gaussian.
+_MOST_KURTOSIS = 12
+
+
+class Dense:
+    """Entry i, j of `residuals` has the mean `scales[i] · scales[j]` times that of its block."""
+
+    def __init__(self, residuals: Array, scales: Array) -> None:
+        self._residuals = residuals / (residuals.std() or 1)
+        self._scales = (scales / np.sqrt(np.mean(scales**2)))[:, None]
+
+    @classmethod
+    def of(cls, network: Network, flat: bool) -> Self | None:
+        """None unless the weights are the similarities of nearly all pairs, or dense counts."""
+        n, given = network.n, network.given_weights
+        similar = flat and weights.is_complete(network)
+        if not similar and (2 * len(given) < n * n or (given % 1).any()):
+            return None
+        matrix, rows = np.zeros((n, n), np.float32), np.repeat(np.arange(n), network.degrees)
+        if similar:
+            values = weights.residuals(network)
+            matrix[rows, network.neighbours] = values / (np.abs(values).max() or 1)
+            return cls(matrix, np.ones(n))
+        matrix[rows, network.neighbours] = given / given.max()
+        strengths = matrix.sum(axis=1, dtype=np.float64)
+        activity = strengths / math.sqrt(strengths.sum())
+        for _ in range(20):
+            # No node has a count with itself.
+            activity = np.sqrt(activity * strengths / (activity.sum() - activity))
+        root = np.outer(*[np.sqrt(activity).astype(np.float32)] * 2)
+        matrix = matrix / root - root
+        np.fill_diagonal(matrix, 0)
+        fitting = cls(matrix, np.sqrt(activity))
+        return fitting if np.square(fitting._residuals**2).mean() < _MOST_KURTOSIS else None
+
+    def spectral_start(self, k: int | None, most: int, rng: np.random.Generator) -> Array:
+        """k-means on the leading eigenvectors: k − 1 of them, or those beyond the noise."""
+        n = len(self._scales)
+        block = rng.standard_normal((n, min((k or most) + 8, n)), np.float32)
+        for _ in range(12):
+            block = np.linalg.qr(self._residuals @ (self._residuals @ block))[0]
+        values, axes = np.linalg.eigh(block.T @ self._residuals @ block)
+        noise = math.sqrt(max(1 - (values**2).sum() / n**2, 0)) * 2 * math.sqrt(n)
+        order = np.argsort(-np.abs(values) * np.where(values < -1.1 * noise, 1, values > 0))
+        k = k or int(np.clip(np.count_nonzero(np.abs(values) > 1.1 * noise) + 1, 2, most))
+        points = block @ axes[:, order[: k - 1]] / self._scales * math.sqrt(n)
+        return kmeans(np.ascontiguousarray(points, np.float32), k, rng)
+
+    def fit(self, labels: Array, k: int) -> tuple[Fit, Array]:
+        """The fit from this start, and its mean for each pair of communities."""
+        scales, n = self._scales, len(labels)
+        beliefs, before, edges = np.eye(k)[labels], np.zeros((n, k)), n * (n - 1) / 2
+        for _ in range(_SWEEPS):
+            scaled, earlier = beliefs * scales, before * scales
+            image = self._residuals @ scaled.astype(np.float32)
+            shares, masses = beliefs.mean(axis=0), (scaled * scales).mean(axis=0)
+            pairs = 2 * edges * np.outer(masses, masses)
+            doubt = np.diag(masses) - scaled.T @ scaled / n
+            means = (seen := scaled.T @ image) / (pairs + 1)
+            # Beliefs have followed the noise, which adds its echo to the sums that they weigh.
+            for _ in range(3):
+                echo = n * doubt @ means @ (earlier.T @ scaled)
+                means = (seen - (echo + echo.T) / 2) / (pairs + 1)
+            explained = (pairs * means**2).sum() / (2 * edges)
+            noise = max(1 - explained, 1e-3)
+            sums = image - n * earlier @ means @ doubt
+            scores = scales * (sums @ means - n * scales * (means**2 @ masses) / 2) / noise
+            scores += np.log(shares + 1e-9)
+            new = np.exp((scores - scores.max(axis=1, keepdims=True)).clip(-60))
+            before, beliefs = beliefs, new / new.sum(axis=1, keepdims=True)
+            if np.abs(beliefs - before).sum() < _TOLERANCE * n:
+                break
+        # The free energy of Thouless, Anderson and Palmer.
+        gain = -edges / 2 * math.log(max(1 - (means * seen).sum() / edges + explained, 1e-6))
+        gain += edges / 2 * np.trace(np.linalg.matrix_power(means @ doubt, 2)) / noise
+        gain -= (before * np.log((before + 1e-30) / (shares + 1e-30))).sum()
+        gain -= k * (k - 1) / 4 * math.log(edges) + k - 1
+        return Fit(beliefs.argmax(axis=1), beliefs.max(axis=1), gain), means
+
+    def best(self, starts: Iterable[Array], k: int | None) -> Fit:
+        """From the best start, merge the two most alike communities while the evidence rises."""
+        fits = (self.fit(labels, k or labels.max() + 1) for labels in starts)
+        fit, means = max(fits, key=lambda found: found[0].evidence)
+        while k is None and len(means) > 2:
+            sizes = np.bincount(fit.labels, minlength=len(means)) + 1e-9
+            costs = np.square(means[:, None] - means) @ sizes / (1 / sizes + 1 / sizes[:, None])
+            np.fill_diagonal(costs, np.inf)
+            kept, gone = divmod(int(costs.argmin()), len(means))
+            labels = compact(np.where(fit.labels == gone, kept, fit.labels))
+            fewer = self.fit(labels, min(int(labels.max()) + 1, len(means) - 1))
+            if fewer[0].evidence < fit.evidence:
+                break
+            fit, means = fewer
+        return fit
