@@ -179,10 +179,10 @@ def test_merging_agrees_with_networkx(edges):
         ("g.csv", "from,to,weight\n1,2,1\n2,3,-1\n", "line 3.*negative"),
         ("g.txt", "1 2 1\n2 3 heavy\n3 1 1\n", "line 2.*not a number"),
         ("g.csv", "0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "adjacency matrix"),
-        ("g.txt", b"\xff\xfe1\x00 \x002\x00", "UTF-8"),
         ("g.txt.gz", gzip.compress(b"1 2\n" * 99, mtime=0)[:-9], "gzip"),
         ("g.gml", "graph [\nnode [ id 1 ]\nedge [ source 1 target 2 ] ]", "undefined target 2"),
-        ("g.gexf", "<gexf>", "does not read"),
+        ("g.gexf", "<gexf>", "GEXF"),
+        ("g.dot", "graph {}", "does not read"),
         ("g.txt", "a likes b\nb likes c\nc hates a\n", "kind of link"),
         ("g.sif", "a pp b c\nb pp c d\n", "one other node"),
         ("g.graphml", "<graphml><graph>", "GraphML"),
@@ -221,3 +221,97 @@ def test_bad_files_name_their_fault(file, name, content, message):
 def test_bad_graphs_name_their_fault(graph, options, message):
     with pytest.raises(InputError, match=message):
         communities(graph, **options)
+
+
+RING = pairs(*((str(n), str(n % 12 + 1)) for n in range(1, 13)))
+LINES = "".join(f"{n},{n % 12 + 1}\n" for n in range(1, 13))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("g.csv", ("source,target\n" + LINES).encode("utf-16")),
+        ("g.csv", ("Réseau des lits\n\nsource,target\n" + LINES).encode("cp1252")),
+        ("g.csv", "Ward contacts,\nExported today, by us\n,\nsource,target\n" + LINES),
+        ("g.csv", "sep=;\n" + LINES.replace(",", ";")),
+        ("g.txt", "The ring of twelve\n" + LINES.replace(",", "|") + "End of report\n"),
+        (
+            "g.col",
+            "c ring\np edge 12 12\n" + "".join(f"e {n} {n % 12 + 1}\n" for n in range(1, 13)),
+        ),
+        (
+            "g.graph",
+            "12 12\n" + "".join(f"{(n - 2) % 12 + 1} {n % 12 + 1}\n" for n in range(1, 13)),
+        ),
+        ("g.graph", LINES.replace(",", " ")),
+        ("g.edges", "%MatrixMarket matrix coordinate pattern general\n12 12 12\n" + LINES),
+        ("g.edges", "%%MatrixMarket matrix coordinate pattern general\n" + LINES),
+    ],
+)
+def test_titles_encodings_and_numbered_formats(file, name, content):
+    assert edges_of(file(content.replace(",", " ") if name == "g.edges" else content, name)) == RING
+
+
+def test_metis_has_weights_and_nodes_without_edges(file):
+    path = file("% c\n4 2 011\n7 2 5\n7 1 5 4 3\n7\n7 2 3\n", "g.graph")
+    assert edges_of(path) == pairs(("1", "2", 5), ("2", "4", 3))
+    assert len(read_graph(path, GraphOptions()).nodes) == 4
+    with pytest.raises(InputError, match="METIS"):
+        edges_of(file("4 3\n2\n1 4\n\n2\n", "g.graph"))
+    with pytest.raises(InputError, match="announces 3 edges and lists 2"):
+        edges_of(file("p edge 3 3\ne 1 2\ne 2 3\n"))
+
+
+def test_each_column_of_a_two_mode_list_has_its_own_nodes(file):
+    body = "1 1\n1 2\n2 1\n"
+    expected = pairs(("left1", "right1"), ("left1", "right2"), ("left2", "right1"))
+    assert edges_of(file("% bip unweighted\n% 3 2 2\n" + body)) == expected
+    assert edges_of(file(body), two_mode=True) == expected
+    assert "--two-mode" in read_graph(file("user item\n" + body), GraphOptions()).notes[0]
+    assert len(edges_of(sparse.csr_array(np.ones((2, 5))), two_mode=True)) == 10
+
+
+def test_a_first_name_may_start_with_a_hash(file):
+    path = file("#source target\n#ai bo\n#ml zed\nbo cy\ncy di\n#cy bo\n#just a remark\ndi bo\n")
+    names = [("#ai", "bo"), ("#ml", "zed"), ("bo", "cy"), ("cy", "di"), ("di", "bo")]
+    assert edges_of(path, header=False) == pairs(*names)
+    assert "commented out: 1" in read_graph(path, GraphOptions(header=False)).notes[0]
+
+
+def test_nested_graphml_loses_nothing(file):
+    inner = '<graph><node id="b"/><node id="c"/><edge source="b" target="c"/></graph>'
+    text = f'<graphml><graph><node id="a"/><node id="g">{inner}</node><edge source="a" target="b"/>'
+    assert edges_of(file(text + "</graph></graphml>", "g.graphml")) == pairs("ab", "bc")
+
+
+def test_gexf_parquet_and_workbooks(tmp_path):
+    graph = nx.les_miserables_graph()
+    expected, frame = pairs(*graph.edges(data="weight")), nx.to_pandas_edgelist(graph)
+    nx.write_gexf(graph, tmp_path / "g.gexf")
+    frame.to_parquet(tmp_path / "g.parquet")
+    with pd.ExcelWriter(tmp_path / "g.xlsx", engine="xlsxwriter") as book:
+        pd.DataFrame({"id": list(graph), "kind": "person"}).to_excel(book, sheet_name="nodes")
+        frame.to_excel(book, sheet_name="edges", startrow=2, startcol=1, index=False)
+        book.sheets["edges"].write(0, 0, "Who meets whom")
+    for path in tmp_path.iterdir():
+        assert edges_of(path) == expected
+
+
+@pytest.mark.parametrize("name", ["g.txt.gz", "g.gml.gz", "g.graphml.gz", "g.graph.gz"])
+def test_a_packed_file_of_one_huge_line_is_refused_early(file, name):
+    # Forty members unpack to 670 MB, and the last is cut short.
+    packed = gzip.compress(b"1 " * 2**23, 1) * 40
+    with pytest.raises(InputError, match="one huge line"):
+        edges_of(file(packed[:-9], name))
+
+
+def test_a_listing_in_the_order_of_its_nodes_has_no_direction():
+    edges = np.array(nx.gnp_random_graph(200, 0.1, seed=0).edges)
+    names = np.random.default_rng(0).permutation(200)
+    assert merge(Listing(list(range(200)), *names[edges].T)).directions is None
+    edges[::2] = edges[::2, ::-1]
+    merged = merge(Listing(list(range(200)), *edges.T))
+    graph, positions = renumber(merged)
+    sent = np.column_stack((np.repeat(positions, graph.counts), positions[graph.later]))
+    sent = np.where(graph.directions[:, None] == 2, sent, sent[:, ::-1])
+    assert set(map(tuple, sent)) == set(map(tuple, edges))

@@ -271,7 +271,8 @@ def test_the_adjacency_matrix_is_in_block_order(tmp_path):
         block_matrix=np.eye(2) * 0.75,
         edges=edges,
         weights=None,
-        summary={"remote": False, "notes": [], "structure": True, "k_estimated": False},
+        summary={"remote": False, "notes": [], "structure": True, "k_estimated": False}
+        | {"modularity": 0.5, "conductance": [0, 0]},
     )
     write_report(tmp_path, graph)
     drawn = np.zeros((20, 20), bool)

@@ -18,7 +18,11 @@ app = typer.Typer()
 @with_options(CommunityOptions, GraphOptions)
 def communities(
     graph: Annotated[
-        Path, typer.Argument(help="An edge list, or a .gml, .graphml, .net, .mtx or .npz file.")
+        Path,
+        typer.Argument(
+            help="An edge list as text, Parquet or Excel, or a GML, GraphML, GEXF, Pajek, METIS, "
+            "DIMACS, .mtx or .npz file."
+        ),
     ],
     out: OutFolder,
     remote: Annotated[

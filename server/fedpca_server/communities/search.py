@@ -30,7 +30,7 @@ from fedpca_server.communities.spectrum import leading
 # Up to this many edges times communities, propagation is cheap enough to try several starts.
 _SMALL = 300_000
 _MORE_STARTS = 3
-_FEW_NODES = 30
+_FEW_NODES, _FEW_COMMUNITIES = 30, 5
 _FEW_IN_ALL = 1000
 # Communities of fewer nodes are too small for beliefs to judge.
 _TINY = 15
@@ -226,7 +226,7 @@ class Search:
 
     @property
     def _is_real(self) -> bool:
-        """Whether it links inwards at many scales, with hubs within its communities, or tiny ones."""
+        """Whether it links inwards, in tiny communities or at many scales and with hubs."""
         spectrum, strengths = self.spectrum, self._network.strengths
         several = spectrum.trails or spectrum.sure_outliers > (self._k or math.inf)
         labels = self._scale.labels
@@ -252,6 +252,9 @@ class Search:
                 starts = [self._merged(scale.labels)]
                 starts += [self._cluster(k)] if self.spectrum.sure_outliers >= k else []
             fits = [polished(network, start) for start in starts]
+            if k and k <= _FEW_COMMUNITIES and self._is_small(k) and not self._inwards:
+                # One λ for all can be unfair to a few communities of very different sizes.
+                fits.append(self._full(k, starts[0]).filled(k))
             return max(fits, key=lambda fit: scales.score_of(Level.of(network), fit.labels))
         fit = fit_planted(network, scale.labels)
         if scale.score <= 0 or self._is_small(1):

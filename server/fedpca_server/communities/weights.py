@@ -21,7 +21,9 @@ def as_counts(network: Network) -> Network:
     if not network.weighted:
         dense = network.variance < 0.9
         return network.reading(np.ones(len(network.neighbours))) if dense else network
-    typical = np.median(_sample(network.given_weights))
+    typical = np.median(sample := _sample(network.given_weights))
+    # Up to a few times the usual count, two events are twice the evidence of one.
+    typical *= 1 if (sample % 1).any() else 4
     return network.reading(np.log1p(network.given_weights / typical))
 
 

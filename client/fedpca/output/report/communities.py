@@ -19,6 +19,8 @@ _SQUARE = PlotArea(64, 8, 400, 400)
 _MOST_CELLS = 200
 _MOST_EDGES = 500_000
 _MOST_COLUMNS = 30
+_MOST_SEARCHED, _MOST_SEARCHED_VALUES = 100_000, 600_000
+_MOST_SHADED = 100
 
 
 @never_fatal()
@@ -42,8 +44,9 @@ def write_report(folder: Path, result: GraphFit) -> None:
     page.section(
         "Block matrix",
         f"The {'chance of an edge' if result.weights is None else 'mean weight'} between a node "
-        "of one community and a node of another.",
-        page.figure("blocks", _blocks(result.block_matrix)),
+        "of one community and a node of another"
+        + (f", for the {_MOST_SHADED} largest." if result.k > _MOST_SHADED else "."),
+        page.figure("blocks", _blocks(result.block_matrix[:_MOST_SHADED, :_MOST_SHADED])),
         wide=False,
     )
     _embedding(page, result)
@@ -82,7 +85,7 @@ def _square(about: str, title: str, widths: Array, named: Array, *content: str) 
 
 def _adjacency(result: GraphFit) -> str:
     linked = np.flatnonzero(~result.isolated)
-    labels, count = result.labels[linked].astype(np.uint16), len(linked)
+    labels, count = result.labels[linked], len(linked)
     side = min(count, _MOST_CELLS)
     cell = np.empty(len(result.nodes), np.int32)
     cell[linked[np.argsort(labels, kind="stable")]] = np.arange(count) * side // count
@@ -123,6 +126,11 @@ def _blocks(matrix: Array) -> str:
 def _embedding(page: Page, result: GraphFit) -> None:
     values = result.embedding[:, :_MOST_COLUMNS]
     rows = rows_to_draw([values], result.sizes[result.labels])
+    n_drawn = len(rows)
+    if len(values) <= _MOST_SEARCHED:
+        # Every node can be found by name, if need be at the cost of the later columns.
+        values = values[:, : max(_MOST_SEARCHED_VALUES // len(values), 3)]
+        rows = np.append(rows, np.delete(np.arange(len(values)), rows))
     numbers = range(1, values.shape[1] + 1)
     communities = list(map(str, result.labels[rows].tolist()))
     scatter = Scatter(
@@ -136,6 +144,7 @@ def _embedding(page: Page, result: GraphFit) -> None:
         ],
         len(result.nodes),
         (1, 2) if values.shape[1] > 2 else (0, 1),
+        undrawn=len(rows) - n_drawn,
     )
     caption = "Each point is a node. The first eigenvector mostly follows the node's degree. "
     page.explorer("Embedding", "embedding", caption, scatter)
@@ -143,13 +152,15 @@ def _embedding(page: Page, result: GraphFit) -> None:
 
 def _spectrum(page: Page, result: GraphFit) -> None:
     values, threshold = result.eigenvalues, result.threshold
+    if not len(values):
+        return
     caption, levels = "The leading eigenvalues of the adjacency matrix.", []
     if threshold is not None:
-        levels = [threshold, -threshold] if values.min() < 0 else [threshold]
+        levels = [threshold, -threshold] if (values < 0).any() else [threshold]
         caption = (
             f"A random graph with these degrees stays within the dashed threshold, "
             f"{threshold:.3g}. Beyond it, the first eigenvalue comes from the degrees, and each "
-            "other one is a sign of structure."
+            "other one is a sign of structure. Only those that have converged are shown."
         )
     groups = [Group("", BLUE if abs(value) > (threshold or 0) else GREY) for value in values]
     up = Axis.around("Eigenvalue", [*values, *levels], from_zero=True)

@@ -1,4 +1,4 @@
-"""GML, GraphML and Pajek: formats that describe the nodes as well as the edges."""
+"""GML and Pajek: formats that describe the nodes as well as the edges."""
 
 import re
 import shlex
@@ -14,18 +14,15 @@ from fedpca_common.errors import InputError
 
 
 def read(path: Path, data: bytes, form: str, options: GraphOptions) -> Listing:
-    """A node goes by its label, else its id. Labels that repeat name nobody, so all go by id."""
     import networkx as nx  # type: ignore[import-untyped, unused-ignore]
 
     try:
-        if form == "GraphML":
-            graph = nx.parse_graphml(data, force_multigraph=True)
-        elif form == "GML":
+        if form == "GML":
             # Files repeat edges without saying so.
-            text = re.sub(r"(\bgraph\s*\[)", r"\1 multigraph 1 ", data.decode("utf-8-sig"), count=1)
+            text = re.sub(r"(\bgraph\s*\[)", r"\1 multigraph 1 ", data.decode(), count=1)
             graph = nx.parse_gml(text, label="id")
         else:
-            graph = _parse_pajek(data.decode("utf-8-sig"), nx.MultiDiGraph())
+            graph = _parse_pajek(data.decode(), nx.MultiDiGraph())
     except InputError:
         raise
     except (
@@ -41,16 +38,17 @@ def read(path: Path, data: bytes, form: str, options: GraphOptions) -> Listing:
             f"{path} cannot be read as {form}: {str(error).rstrip('.')[:200]}.",
             "Correct it, or save it again.",
         ) from error
-    listing, ids = objects.from_networkx(graph, options), list(map(str, graph))
-    # In GraphML the id is the name, unless it is the mere counter that igraph writes.
-    if form == "GraphML" and ids != [f"n{number}" for number in range(len(ids))]:
-        return replace(listing, nodes=ids)
-    labels = graph.nodes(data="name" if form == "GraphML" else "label", default="")
-    names = [str(label) or str(own) for own, label in labels]
+    listing = replace(objects.from_networkx(graph, options), nodes=list(map(str, graph)))
+    return by_label(listing, [str(label) for _, label in graph.nodes(data="label", default="")])
+
+
+def by_label(listing: Listing, labels: list[str]) -> Listing:
+    """A node goes by its label, else its id. Labels that repeat name nobody, so all go by id."""
+    names = [label or own for own, label in zip(listing.nodes, labels, strict=True)]
     if len(set(names)) == len(names):
         return replace(listing, nodes=names)
     note = "Nodes are named by their ids, because their labels repeat."
-    return replace(listing, nodes=ids, notes=[note, *listing.notes])
+    return replace(listing, notes=[note, *listing.notes])
 
 
 def _parse_pajek(text: str, graph: Any) -> Any:

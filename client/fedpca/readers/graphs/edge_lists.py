@@ -1,40 +1,64 @@
 """Reads edge lists: two names on each line, and perhaps a weight. Names are opaque text."""
 
-import csv
-import io
 import re
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import islice
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import polars as pl
 
-from fedpca.readers.graphs.listing import Listing, choose_weight, named_ends, weight_notes
+from fedpca.readers.graphs.edge_text import EdgeText
+from fedpca.readers.graphs.listing import (
+    Listing,
+    choose_weight,
+    in_two_modes,
+    named_ends,
+    weight_notes,
+)
 from fedpca.readers.graphs.objects import number_nodes
 from fedpca.readers.graphs.options import GraphOptions
-from fedpca.readers.separators import find_separator
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
 
-# Blank, or a whole-line comment.
-_SKIPPED = r"^[\s,;]*$|^\s*[#%]"
-# What networkx writes after an edge by default.
-_DICTIONARY = r"\s*\{(?:[^}]*'weight': (?:np\.\w+\()?([^,})]+))?[^}]*\}$"
+_KONECT = re.compile(rb"% *(sym|asym|bip)\b")
+
+
+class Origin(Protocol):
+    """Where cells came from, and what was passed over on the way."""
+
+    notes: list[str]
+
+    def malformed(self, row: int, fault: str, next_step: str = ...) -> InputError: ...
 
 
 def read_edge_list(path: Path, data: bytes, options: GraphOptions) -> Listing:
-    data = data.removeprefix(b"\xef\xbb\xbf")
-    text = _Text(path, data if b"\n" in data else data.replace(b"\r", b"\n"))
+    text = EdgeText(path, data)
     try:
         cells = text.cells()
-    except (pl.exceptions.PolarsError, UnicodeDecodeError, csv.Error) as error:
+    except (pl.exceptions.PolarsError, UnicodeDecodeError) as error:
         raise InputError(
             f"{path} cannot be read as an edge list: {str(error).splitlines()[0]}.",
             "Save it as UTF-8 text, or give it the extension of its format.",
         ) from error
+    if konect := _KONECT.match(data):
+        # Its third column is the weight, and its fourth a time.
+        cells = cells[:, :3]
+    listing = listing_of(path, cells, text, options, decimal_comma=text.separator == ";")
+    return (
+        in_two_modes(listing)
+        if konect and konect[1] == b"bip" and not options.two_mode
+        else listing
+    )
+
+
+def listing_of(
+    path: Path,
+    cells: pl.DataFrame,
+    text: Origin,
+    options: GraphOptions,
+    decimal_comma: bool = False,
+) -> Listing:
+    """From cells of text, among which the first row may be a header."""
     header = options.header
     names = [f"column {number + 1}" for number in range(cells.width)]
     if ".sif" in map(str.lower, path.suffixes[-2:]):
@@ -57,7 +81,9 @@ def read_edge_list(path: Path, data: bytes, options: GraphOptions) -> Listing:
             raise text.malformed(empty.arg_true()[0] + header, "it lacks one of its two nodes")
     if weight is not None:
         numbers = others[weight]
-        if text.separator == ";" and not numbers.str.contains(".", literal=True).any():
+        # Elsewhere 1,016 may be a thousand, so one comma at least must be no such mark.
+        plainly = numbers.str.contains(r"^0,|,(\d{1,2}|\d{4,})$").any()
+        if (decimal_comma or plainly) and not numbers.str.contains(".", literal=True).any():
             numbers = numbers.str.replace(",", ".", literal=True)
         numbers = numbers.cast(float, strict=False)
         if (bad := ~(numbers.is_finite() & (numbers >= 0)).fill_null(False)).any():
@@ -68,7 +94,20 @@ def read_edge_list(path: Path, data: bytes, options: GraphOptions) -> Listing:
             )
         weights = numbers.to_numpy()
     nodes, ends = _number_names(_same_spelling(rows[:, [source, target]]))
-    return Listing(nodes, ends[:, 0], ends[:, 1], weights, weight_notes(weight, weights))
+    notes = [*text.notes, *weight_notes(weight, weights)]
+    kinds = {re.sub(r"[^a-z]|[ _.][ab]$", "", names[at].lower()) for at in (source, target)}
+    numbered = all(node.isdecimal() for node in nodes[:100])
+    if (
+        len(kinds) > 1
+        and min(map(len, kinds)) > 2
+        and numbered
+        and not (options.two_mode or named_ends(names))
+    ):
+        notes.append(
+            f"A number is the same node in {names[source]!r} and in {names[target]!r}. "
+            "If each column numbers its own nodes, pass --two-mode."
+        )
+    return Listing(nodes, ends[:, 0], ends[:, 1], weights, notes)
 
 
 def _has_numbers(column: pl.Series) -> bool:
@@ -179,85 +218,3 @@ def _has_header(path: Path, cells: pl.DataFrame) -> bool:
 
 def _recur(cells: pl.DataFrame, first: list[str]) -> bool:
     return any(column[1:].is_in(first[:2]).any() for column in cells[:, :2])
-
-
-@dataclass
-class _Text:
-    """Splits a file into cells, and knows the line that each row came from."""
-
-    path: Path
-    data: bytes
-
-    def cells(self) -> pl.DataFrame:
-        """A regular file is parsed as it is. Any other has its lines tidied first."""
-        start = re.match(rb"(?:[#%](?:[ \t#%][^\n]*|\r?)\n)*", self.data)
-        body = self.data[start.end() :] if start else self.data
-        marks = b"#", b"%", b"{", b'"', b"\t" if self.separator == " " else b" "
-        if not any(mark in body for mark in marks):
-            with suppress(pl.exceptions.ComputeError):
-                cells = self._parse(body)
-                if cells.width > 1 and not any(cells.null_count().row(0)):
-                    return cells
-        return self._tidy_cells()
-
-    def _parse(self, body: bytes) -> pl.DataFrame:
-        return pl.read_csv(body, has_header=False, separator=self.separator, infer_schema=False)
-
-    @cached_property
-    def separator(self) -> str:
-        lines = (line.decode().strip() for line in io.BytesIO(self.data))
-        kept = (line for line in lines if not re.search(_SKIPPED, line))
-        sample = [re.sub(r"\{.*\}$", "x", line) for line in islice(kept, 50)]
-        if not sample and not re.search(rb"(?m)^#\S+[\s,;]+#\S", self.data):
-            raise InputError(f"The graph is empty: {self.path} lists no edge.", "Check the file.")
-        if not sample:
-            return next((mark for mark in "\t;," if mark.encode() in self.data), " ")
-        return find_separator(sample, "\t;, ")
-
-    @cached_property
-    def _lines(self) -> pl.DataFrame:
-        """The lines that hold edges or the header, with their numbers."""
-        line, separator = pl.col("line"), self.separator
-        lines = pl.read_lines(self.data, name="line", row_index_name="number", row_index_offset=1)
-        lines = lines.with_columns(line.str.strip_chars(" \r" if separator == "\t" else None))
-        skipped = line.str.contains(_SKIPPED)
-        # Where second names start with "#", as hashtags do, so can first names.
-        tagged = line.str.contains(rf"^#?[^\s#%][^{separator}]*{separator}\s*#[^\s#]")
-        if lines.select(tagged.any()).item():
-            skipped &= ~line.str.contains(rf"^#[^\s#][^{separator}]*{separator}")
-        lines = lines.filter(~skipped)
-        if lines["line"].str.contains(_DICTIONARY).all():
-            weight = line.str.extract(_DICTIONARY).fill_null("1")
-            lines = lines.with_columns(line.str.replace(_DICTIONARY, "") + separator + weight)
-            lines = lines.with_columns(
-                line.str.replace(f"{separator}+([^{separator}]*)$", separator + "$1")
-            )
-        return lines
-
-    def _tidy_cells(self) -> pl.DataFrame:
-        lines, separator = self._lines["line"], self.separator
-        if separator == " ":
-            lines = lines.str.replace_all(
-                r'("[^"]*")?\s+|("[^"]*"$)', "${1}${2} "
-            ).str.strip_chars()
-        else:
-            lines = lines.str.replace_all(f'{separator} +"', f'{separator}"')
-        bare = lines.str.replace_all(r'"[^"]*"', "x")
-        if (open_quote := bare.str.contains('"', literal=True)).any():
-            raise self.malformed(open_quote.arg_true()[0], "it has a quote that is not closed")
-        widths = bare.str.count_matches(separator, literal=True) + 1
-        width = max(min(widths.head(1000).mode()), 2)
-        if width > 2 and widths[0] == width - 1 and lines[0].startswith('"'):
-            # R's write.table has no name for the row names.
-            lines, widths = lines.scatter(0, f'""{separator}{lines[0]}'), widths.scatter(0, width)
-        if (odd := widths != width).any():
-            row = odd.arg_true()[0]
-            raise self.malformed(row, f"expected {width} fields, found {widths[row]}")
-        cells = self._parse(lines.str.join("\n").item().encode())
-        cells = cells.select(pl.all().str.strip_chars().replace("", None))
-        filled = [column.name for column in cells if column.count()]
-        return cells.select(filled) if len(filled) > 1 else cells
-
-    def malformed(self, row: int, fault: str, next_step: str = "Correct it.") -> InputError:
-        number, line = self._lines.row(row)
-        return InputError(f"{self.path}, line {number} ({line[:60]!r}): {fault}.", next_step)

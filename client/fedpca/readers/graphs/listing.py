@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fedpca.readers.graphs.options import GraphOptions
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError, some_of
@@ -64,3 +66,14 @@ def weight_notes(name: str | None, weights: Array | None) -> list[str]:
     if weights is None or (weights == weights[:1]).all():
         return []
     return [f"The weights are from {name!r}. --unweighted leaves them out."]
+
+
+def in_two_modes(listing: Listing) -> Listing:
+    """Sources and targets are different nodes, whatever their names."""
+    nodes, ends = list[Any](), []
+    for side, positions in (("left", listing.sources), ("right", listing.targets)):
+        used = np.bincount(positions, minlength=len(listing.nodes)) > 0
+        ends.append((np.cumsum(used) + (len(nodes) - 1))[positions])
+        nodes += (f"{side}{listing.nodes[at]}" for at in np.flatnonzero(used).tolist())
+    note = "Each column has its own nodes, which are named left… and right…."
+    return Listing(nodes, ends[0], ends[1], listing.weights, [*listing.notes, note])

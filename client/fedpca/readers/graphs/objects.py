@@ -17,20 +17,23 @@ def check_square(shape: Sequence[int]) -> None:
     if len(shape) != 2 or shape[0] != shape[1]:
         raise InputError(
             f"The matrix is not square: its shape is {' × '.join(map(str, shape))}.",
-            "Give an adjacency matrix, or an array with one row of two nodes for each edge.",
+            "Give an adjacency matrix, or one row of two nodes for each edge. If rows and columns "
+            "are different nodes, pass --two-mode.",
         )
     check_size(shape[0], 0)
 
 
 def from_sparse(matrix: Any, options: GraphOptions, first_name: int = 0) -> Listing:
     """A SciPy matrix. Its nodes are named by their rows' numbers."""
-    check_square(matrix.shape)
+    if not options.two_mode:
+        check_square(matrix.shape)
+    check_size(max(matrix.shape), 0)
     choose_weight({}, options)
     entries = matrix.tocoo(copy=False)
     if entries.dtype.kind not in "biuf":
         raise InputError(f"The matrix holds {entries.dtype}.", "Give real numbers.")
     weights = entries.data != 0 if options.unweighted else entries.data
-    nodes = list(range(first_name, first_name + matrix.shape[0]))
+    nodes = list(range(first_name, first_name + max(matrix.shape)))
     return Listing(nodes, entries.row, entries.col, weights)
 
 
@@ -41,7 +44,7 @@ def from_array(array: Array, options: GraphOptions) -> Listing:
     if array.ndim != 2 or array.shape[1] not in (2, 3):
         from scipy.sparse import coo_array
 
-        check_square(array.shape)
+        check_square(array.shape[:1] * 2 if options.two_mode and array.ndim == 2 else array.shape)
         return from_sparse(coo_array(_numbers(array, "The matrix's entries")), options)
     if len(array) == array.shape[1] and array.dtype.kind in "biuf" and (array == array.T).all():
         raise InputError(
@@ -85,7 +88,7 @@ def _numbers(values: Any, what: str) -> Array:
         raise InputError(f"{what} are not all numbers.", "Correct them.") from None
 
 
-def _with_attributes(
+def with_attributes(
     nodes: list[Any], ends: Any, attributes: Mapping[str, Sequence[Any]], options: GraphOptions
 ) -> Listing:
     """An edge without the weight attribute has weight 1, as networkx and Pajek have it."""
@@ -111,7 +114,7 @@ def from_frame(frame: Any, ends: tuple[int, int], options: GraphOptions) -> List
     nodes, positions = number_nodes(np.column_stack([columns[at].to_numpy() for at in ends]))
     others = (column for at, column in enumerate(columns) if at not in ends)
     attributes = {str(column.name): column.to_numpy() for column in others}
-    return _with_attributes(nodes, positions, attributes, options)
+    return with_attributes(nodes, positions, attributes, options)
 
 
 def from_networkx(graph: Any, options: GraphOptions) -> Listing:
@@ -120,11 +123,11 @@ def from_networkx(graph: Any, options: GraphOptions) -> Listing:
     names = {name for *_, data in edges for name in data}
     attributes = {str(name): [data.get(name) for *_, data in edges] for name in names}
     ends = [(positions[source], positions[target]) for source, target, _ in edges]
-    return _with_attributes(list(positions), ends, attributes, options)
+    return with_attributes(list(positions), ends, attributes, options)
 
 
 def from_igraph(graph: Any, options: GraphOptions) -> Listing:
     named = "name" in graph.vertex_attributes()
     nodes = graph.vs["name"] if named else list(range(graph.vcount()))
     attributes = {name: graph.es[name] for name in graph.edge_attributes()}
-    return _with_attributes(nodes, graph.get_edgelist(), attributes, options)
+    return with_attributes(nodes, graph.get_edgelist(), attributes, options)

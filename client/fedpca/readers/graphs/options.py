@@ -24,3 +24,7 @@ class GraphOptions:
         ),
     ] = None
     unweighted: Annotated[bool, Help("Count every edge once, whatever its weight.")] = False
+    two_mode: Annotated[
+        bool, Help("Sources and targets are different nodes even where their names are the same.")
+    ] = False
+    sheet: Annotated[str | None, Help("A workbook's sheet with the edges.", metavar="NAME")] = None

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import zipfile
 import zlib
 from pathlib import Path
@@ -9,23 +10,33 @@ from typing import Any
 
 import numpy as np
 
-from fedpca.readers.forks import refuse_if_forked
 from fedpca.readers.graphs import described, objects
-from fedpca.readers.graphs.listing import Listing, named_ends
+from fedpca.readers.graphs.listing import Listing, in_two_modes, named_ends
 from fedpca.readers.graphs.options import GraphOptions
-from fedpca.readers.opening import format_suffix, open_binary
+from fedpca.readers.graphs.xml_formats import read_xml
+from fedpca.readers.opening import encoding_of, format_suffix, not_text, open_binary
 from fedpca_common.communities.options import check_size
 from fedpca_common.errors import InputError
 
 MAX_FILE_BYTES = 8 * 2**30
 
-_DESCRIBED = {".gml": "GML", ".graphml": "GraphML", ".net": "Pajek", ".pajek": "Pajek"}
-_UNREAD = (".adjlist", ".dot", ".gexf", ".gv", ".json", ".parquet", ".xls", ".xlsx", ".zip")
+# Past its first block, no real graph packs this tightly.
+_MOST_PACKING, _BLOCK_BYTES = 200, 2**24
+
+_DESCRIBED = {".gml": "GML", ".net": "Pajek", ".pajek": "Pajek"}
+_XML = {".graphml": "GraphML", ".gexf": "GEXF"}
+_PARQUET, _WORKBOOKS = (".parquet", ".pq", ".parq"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_UNREAD = (".adjlist", ".dot", ".gv", ".json", ".zip")
+_BANNER = re.compile(rb"%%?MatrixMarket[^\n]*\n(?:%[^\n]*\n|\r?\n)*([^\n]*)")
 
 
 def read_graph(graph: Any, options: GraphOptions) -> Listing:
+    listing = _read(graph, options)
+    return in_two_modes(listing) if options.two_mode else listing
+
+
+def _read(graph: Any, options: GraphOptions) -> Listing:
     """Objects are known by their methods, so that no graph library is imported just to ask."""
-    refuse_if_forked(graph)
     if isinstance(graph, str | os.PathLike):
         return _read_file(Path(graph), options)
     if hasattr(graph, "tocoo"):
@@ -48,19 +59,47 @@ def read_graph(graph: Any, options: GraphOptions) -> Listing:
 def _read_file(path: Path, options: GraphOptions) -> Listing:
     if not path.exists() or path.is_dir():
         raise InputError(f"{path} is missing or not a file.", "Check the path.")
-    suffix, data = format_suffix(path), _content(path)
-    if suffix in _DESCRIBED:
-        return described.read(path, data, _DESCRIBED[suffix], options)
-    if suffix in (".mtx", ".npz") or data.startswith(b"%%MatrixMarket"):
-        return _read_matrix(path, data, suffix == ".npz", options)
-    if suffix in _UNREAD:
+    if (suffix := format_suffix(path)) in _UNREAD:
         raise InputError(
             f"{path} is in a format that fedpca does not read as a graph.",
             "Save it as GraphML, or as CSV with one edge on each line.",
         )
-    from fedpca.readers.graphs.edge_lists import read_edge_list
+    if suffix in _PARQUET + _WORKBOOKS:
+        from fedpca.readers.graphs.edge_sheets import read_parquet, read_workbook
 
-    return read_edge_list(path, data, options)
+        return (read_parquet if suffix in _PARQUET else read_workbook)(path, options)
+    if suffix == ".npz":
+        return _read_matrix(path, _content(path), True, options)
+    if suffix in _XML:
+        return read_xml(path, _content(path), _XML[suffix], options)
+    return _read_text(path, suffix, _as_utf8(path, _content(path)), options)
+
+
+def _read_text(path: Path, suffix: str, data: bytes, options: GraphOptions) -> Listing:
+    if suffix in _DESCRIBED:
+        return described.read(path, data, _DESCRIBED[suffix], options)
+    banner = _BANNER.match(data[: 2**16])
+    # Some collections put the banner on a plain edge list, with no line of sizes.
+    sizes = banner[1].split() if banner else []
+    if (suffix == ".mtx" and not banner) or (banner and b" array " in banner[0].split(b"\n")[0]):
+        return _read_matrix(path, data, False, options)
+    if len(sizes) == 3 and (suffix == ".mtx" or sizes[0] == sizes[1] or options.two_mode):
+        return _read_matrix(path, data if data[1:2] == b"%" else b"%" + data, False, options)
+    from fedpca.readers.graphs.edge_lists import read_edge_list
+    from fedpca.readers.graphs.numbered import read_dimacs, read_metis
+
+    listing = read_metis(path, data, options) if suffix in (".graph", ".metis") else None
+    return listing or read_dimacs(path, data, options) or read_edge_list(path, data, options)
+
+
+def _as_utf8(path: Path, data: bytes) -> bytes:
+    """With a line feed at each line's end."""
+    if (encoding := encoding_of(data[:_BLOCK_BYTES])) != "utf-8":
+        try:
+            data = data.decode(encoding).removeprefix("\ufeff").encode()
+        except UnicodeError as error:
+            raise not_text(path, encoding) from error
+    return data if b"\n" in data else data.replace(b"\r", b"\n")
 
 
 def _too_large(path: Path) -> InputError:
@@ -76,9 +115,16 @@ def _content(path: Path) -> bytes:
         return path.read_bytes()
     content = io.BytesIO()
     with open_binary(path) as file:
-        while block := file.read(2**24):
-            if content.tell() + content.write(block) > MAX_FILE_BYTES:
+        while block := file.read(_BLOCK_BYTES):
+            if (size := content.tell() + content.write(block)) > MAX_FILE_BYTES:
                 raise _too_large(path)
+            # Edges end with a line, a tag or a bracket.
+            endless = len(block) == _BLOCK_BYTES and not any(end in block for end in b"\n\r>]")
+            if endless or size > max(_BLOCK_BYTES, _MOST_PACKING * path.stat().st_size):
+                raise InputError(
+                    f"{path} unpacks to one huge line, or to the same text over and over.",
+                    "Save the graph with one edge on each line.",
+                )
     return content.getvalue()
 
 
@@ -98,8 +144,7 @@ def _read_matrix(path: Path, data: bytes, zipped: bool, options: GraphOptions) -
                 matrix.check_format(full_check=True)
         else:
             rows, columns, entries, *_ = matrix_market.mminfo(io.BytesIO(data))
-            objects.check_square((rows, columns))
-            check_size(rows, entries // 2)
+            check_size(max(rows, columns), entries // 2)
             matrix = sparse.coo_array(matrix_market.mmread(io.BytesIO(data), spmatrix=False))
     except InputError:
         raise

@@ -39,7 +39,7 @@ def open_workbook(path: Path, options: TableOptions) -> "Worksheet":
         for name in [options.sheet] if options.sheet else names:
             cells = None
             try:
-                _check_extent(path, name)
+                check_extent(path, name)
                 cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
                 if options.sheet or (cells.width and cells.visible == "visible"):
                     sheets.append(Worksheet(path, book, name, pl.DataFrame(cells), options))
@@ -123,7 +123,7 @@ class Worksheet(FrameSheet):
         yield self.split(pl.DataFrame(columns), features, labels, self._above)
 
 
-def _check_extent(path: Path, title: str) -> None:
+def check_extent(path: Path, title: str) -> None:
     """Refuse a stray cell far from the table, before the space between them is allocated."""
     damaged = zipfile.BadZipFile, zlib.error, KeyError, StopIteration, ElementTree.ParseError
     # Other formats have no such XML, and the workbook's library reports damage.
