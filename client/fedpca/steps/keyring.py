@@ -14,7 +14,7 @@ from fedpca_common.crypto import certificates
 from fedpca_common.crypto.certificates import Holder
 from fedpca_common.crypto.credentials import Credentials
 from fedpca_common.crypto.masking import Masker
-from fedpca_common.crypto.secret import derive
+from fedpca_common.crypto.secret import SharedSecret, derive
 from fedpca_common.errors import ProtocolError
 from fedpca_common.protocol.plan import Plan
 
@@ -53,7 +53,7 @@ class Keyring:
         #: What this site sends the others if it is the first. A restart gives the same.
         self.seed = derive(secret, "seed")
         #: For what no other party may know.
-        self.own_seed = derive(secret, "own seed")
+        self.own = SharedSecret(secret)
         self._key = X25519PrivateKey.from_private_bytes(secret)
 
     def _statement(self, site: str, public: bytes) -> bytes:

@@ -15,7 +15,7 @@ SKETCHES = Round(
     "for each person, up to 512 bytes of signs of a secret random projection of their genotypes, "
     "and roughly how unusual those are here. Rows are nameless, shuffled and padded. The "
     "coordinator learns about how many there are, and which are related, within and across "
-    "sites",
+    "sites. With any one site's help, it could test whether a known genome is among them",
     {"signs": "u8[rows,words]", "excess": "u1[rows]", "pad": "u1[rows]"},
     masked=False,
 )

@@ -21,7 +21,7 @@ from fedpca_common.steps import relatives
 
 def run(study: GenotypeStudy) -> Turns[None]:
     """After a restart, `study.dataset` already lacks the rows that this step set aside."""
-    own = SharedSecret(study.keyring.own_seed)
+    own = study.keyring.own
     n = study.dataset.n_rows
     step = max(64, 1 << max(n.bit_length() - 4, 0))
     order = own.permutation("order", -(-n // step) * step)
