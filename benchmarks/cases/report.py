@@ -5,6 +5,7 @@ rows time the report alone, imports included, on a finished study with ID and la
 matplotlib saving only the score plot as a PNG file. The last rows time scores.csv beside pandas.
 """
 
+import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,6 +19,35 @@ from benchmarks.harness import Row, cached, call, command, timed
 K = 10
 ROWS = {"small": 3_000, "usual": 100_000, "tenfold": 1_000_000}
 FEATURES = 20
+
+_QUIET = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
+    *("--disable-background-networking", "--disable-component-update"),
+]
+_ACTIONS = """async () => {
+  const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  const median = async (act) => {
+    const times = [];
+    for (let n = 2; n < 7; n++) {
+      const start = performance.now();
+      act(n);
+      await frame();
+      times.push(Math.round(performance.now() - start));
+    }
+    return times.sort((a, b) => a - b)[2];
+  };
+  await frame();
+  const opened = Math.round(performance.now());
+  const [menu, find] = ["across", "find"].map((id) => document.getElementById(id));
+  const plot = document.querySelector("#plot svg");
+  plot.scrollIntoView();
+  return [
+    opened,
+    await median((n) => { menu.value = n; menu.onchange(); }),
+    await median((n) => plot.onpointermove({ clientX: 500 + 9 * n, clientY: 250 })),
+    await median((n) => { find.value = `p${n}345`; find.oninput(); }),
+  ];
+}"""
 
 
 def _rows(n: int) -> np.ndarray:
@@ -50,6 +80,19 @@ def report(n: int) -> int:
 
             write_report(Path(folder), study.model, study.summary, sites, "ward")
         return Path(folder, "report.html").stat().st_size
+
+
+def in_browser(page: Path) -> str:
+    """Milliseconds in Chromium with no GPU, up to the frame that shows each thing."""
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium")):
+        return "no Chromium"
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=program, args=_QUIET).new_page()
+        tab.goto(page.as_uri())
+        opened, axis, hover, search = tab.evaluate(_ACTIONS)
+    return f"opens in {opened} ms; axis {axis} ms, hover {hover} ms, search {search} ms"
 
 
 def matplotlib(n: int) -> None:
@@ -94,9 +137,10 @@ def run(size: str) -> Iterator[Row]:
         ]
         bare = command(*simulate, "--no-report", repeats=3)
         whole = command(*simulate, "--color-by", "ward", repeats=3)
+        browsing = in_browser(Path(out, "report.html"))
     added = f"adds {whole.seconds - bare.seconds:.2f} s"
     yield Row(f"{n:,} × {FEATURES}, whole run", "CLI", whole, "--no-report", bare, added)
     mine = call(report, n)
-    page = f"a page of {mine.value / 1e6:.1f} MB"
+    page = f"a page of {mine.value / 1e6:.1f} MB {browsing}"
     yield Row(f"{n:,} rows, report", "API", mine, "matplotlib, one plot", call(matplotlib, n), page)
     yield Row(f"{n:,} rows, scores.csv", "API", call(scores, n), "pandas", call(pandas, n))

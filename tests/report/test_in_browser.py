@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import networkx as nx
 import numpy as np
 import polars as pl
 import pytest
@@ -13,6 +14,7 @@ import fedpca
 from fedpca.output.report.density import Density
 from fedpca.output.report.page import Page
 from fedpca.output.report.scores import score_plot
+from genotypes.filesets import generate, write_sites
 from support import browsers
 from support.oracles import spiked
 
@@ -190,10 +192,22 @@ def test_a_density_lies_behind_its_own_pair_either_way_round(browser, study, tmp
 @pytest.mark.parametrize("width", [360, 768, 1200])
 def test_figures_are_legible_and_fit_the_screen(browser, study, width):
     browser.open(study[1], width)
+    assert_legible(browser, width)
+
+
+def assert_legible(browser, width):
     assert browser.run("[innerWidth, document.documentElement.scrollWidth]") == [width, width]
     scale = "Math.hypot(e.getScreenCTM().a, e.getScreenCTM().b)"
     size = f"parseFloat(getComputedStyle(e).fontSize) * {scale}"
     assert min(each(browser, "svg text", size)) >= 10.5
+
+
+def test_the_figures_of_genotypes_and_graphs_are_legible_on_a_phone(chromium, tmp_path):
+    fedpca.simulate(write_sites(tmp_path, generate().thirds()), k=2).save(tmp_path / "genotypes")
+    fedpca.communities(nx.karate_club_graph(), 2).save(tmp_path / "graph")
+    for name in ("genotypes", "graph"):
+        chromium.open(tmp_path / name / "report.html", 360)
+        assert_legible(chromium, 360)
 
 
 def brightness(color):

@@ -1,6 +1,7 @@
 """Chromium and Firefox, headless and offline, behind the few actions that a reader has."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -15,6 +16,11 @@ _QUIET = [
 _QUIET_FIREFOX = {
     "network.dns.disabled": True,
     "network.proxy.type": 0,
+    "services.settings.server": "data:,#remote-settings-dummy/v1",
+    "app.normandy.enabled": False,
+    "app.shield.optoutstudies.enabled": False,
+    "nimbus.rollouts.enabled": False,
+    "datareporting.healthreport.uploadEnabled": False,
     "network.captive-portal-service.enabled": False,
     "network.connectivity-service.enabled": False,
 }
@@ -99,7 +105,9 @@ def firefox(profile):
     )
     # System access is for setting the theme and the width.
     flags = ["--headless", "--no-remote", "--marionette", "--remote-allow-system-access"]
-    with subprocess.Popen([program, *flags, "--profile", profile]) as process:
+    # Without this, a release ignores the preference for its settings' server.
+    environment = os.environ | {"MOZ_REMOTE_SETTINGS_DEVTOOLS": "1"}
+    with subprocess.Popen([program, *flags, "--profile", profile], env=environment) as process:
         try:
             driver = marionette.Marionette("127.0.0.1", port)
             driver.start_session(timeout=60)

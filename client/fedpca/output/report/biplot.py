@@ -22,7 +22,7 @@ from fedpca.output.report.scatter import Scatter
 from fedpca_common.arrays import Array
 
 _FRAME = PlotArea(50, 10, NARROW - 60, NARROW - 60)
-_MOST_ARROWS, _MOST_POINTS, _LONGEST_NAME, _LINE = 8, 2000, 20, 13
+_MOST_ARROWS, _MOST_POINTS, _LONGEST_NAME, _LINE = 8, 2000, 26, 13
 
 
 def biplot(model: Model, scatter: Scatter, summary: Summary, pair: tuple[int, int]) -> str:

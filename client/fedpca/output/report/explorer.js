@@ -21,7 +21,8 @@ function explore({ ids, total, drawn, layers, aside, columns, colorings, details
   const part = (name) => svg.querySelector(`.${name}`);
   const texts = [...details, ...colorings];
   for (const each of texts) each.which = unpack(each.which, each.levels.length <= 256 ? Uint8Array : Uint32Array);
-  for (const column of columns) column.steps = unpack(column.steps, Uint16Array);
+  const steps = unpack(byId("scatter-steps").textContent, Uint16Array);
+  columns.forEach((column, n) => (column.steps = steps.subarray(n * ids.length, (n + 1) * ids.length)));
   part("legend").insertAdjacentHTML("beforebegin", ["matches", "cursor"].map(
     (name) => `<path class="${name}" fill="none" stroke="#1f2933" stroke-width="2"/>`).join(""));
 

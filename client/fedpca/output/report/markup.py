@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterable
+from functools import cache
 
 INK = "#1f2933"
 FAINT = "#616e7c"
@@ -19,18 +20,32 @@ class Markup(str):
 
 
 def escape(text: object) -> str:
-    return _NOT_IN_XML.sub("\ufffd", html.escape(str(text)))
+    text = str(text)
+    escaped = html.escape(text)
+    return escaped if text.isprintable() else _NOT_IN_XML.sub("\ufffd", escaped)
 
 
 def tag(name: str, /, *children: str, **attributes: object) -> str:
     """`children` are markup. An attribute is spelled as in `font_size` or `class_`."""
     listed = "".join(
-        f' {key.rstrip("_").replace("_", "-")}="'
-        f'{escape(round(value, 2) if isinstance(value, float) else value)}"'
-        for key, value in attributes.items()
-        if value is not None
+        [
+            f'{_opening(key)}{_value(value)}"'
+            for key, value in attributes.items()
+            if value is not None
+        ]
     )
     return f"<{name}{listed}>{''.join(children)}</{name}>"
+
+
+@cache
+def _opening(key: str) -> str:
+    return f' {key.rstrip("_").replace("_", "-")}="'
+
+
+def _value(value: object) -> object:
+    if isinstance(value, float):
+        return round(float(value), 2)
+    return value if isinstance(value, int) else escape(value)
 
 
 def worded(name: str, text: object, /, **attributes: object) -> str:

@@ -1,4 +1,4 @@
-// Saves figures.
+// Saves figures, and unfolds the page for printing.
 "use strict";
 
 const PNG_SCALE = 4;
@@ -32,3 +32,4 @@ function offerDownloads(figure) {
 }
 
 document.querySelectorAll("figure").forEach(offerDownloads);
+addEventListener("beforeprint", () => document.querySelectorAll("details").forEach((each) => (each.open = true)));

@@ -9,7 +9,7 @@ from pathlib import Path
 from string import Template
 
 from fedpca.output.report.colors import dark_rules
-from fedpca.output.report.markup import bullets, escape, tag, worded
+from fedpca.output.report.markup import NARROW, bullets, escape, tag, worded
 from fedpca.output.report.scatter import Scatter
 
 _HERE = Path(__file__).parent
@@ -58,6 +58,10 @@ class Page:
         """
         if shown:
             self._files[name] = drawing
+        # Any other that a phone has to shrink gets larger text there.
+        shrunk = float(drawing.split(' width="', 1)[1].split('"', 1)[0]) / NARROW
+        if shrunk > 1 and not narrow:
+            attributes.setdefault("style", f"--shrunk:{min(shrunk, 1.4):.2f}")
         return tag(
             "figure",
             drawing,
@@ -84,7 +88,7 @@ class Page:
         caption += "Hover over a point to name it, or step through the plot with the arrow keys."
         if scatter.colorings[0].name:
             caption += " Choose a group in the legend to single it out."
-        figure = self.figure(name, scatter.drawing(), id="plot")
+        figure = self.figure(name, scatter.drawing(), id="plot", style=None)
         self.section(title, caption, scatter.controls(), figure)
 
     def write(self, folder: Path) -> None:

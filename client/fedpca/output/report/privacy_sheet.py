@@ -17,6 +17,7 @@ FILE = "privacy.html"
 # How the consent text starts the line of a round.
 _ROUND = "  - "
 _TERMS = {
+    "coordinator": "the server that adds up what the sites send",
     "feature": "a column of the data, such as a measurement, a gene or a variant",
     "component": "a weight for each feature, which sums up how people differ",
     "scores": "each person's place on the components",
@@ -24,6 +25,9 @@ _TERMS = {
     "readable": "sent encrypted, but the coordinator can read it",
     "scatter matrix": "for each pair of features, a sum over all of the site's rows",
     "basis": "the components of the site's own rows",
+    "secret rotation": "a mixing of the features that only the sites can undo",
+    "budget": "the limit on how much a site answers, so that no person can be rebuilt",
+    "LD": "how much nearby variants go together",
 }
 
 
@@ -78,7 +82,7 @@ def _rounds(lines: Sequence[str], sent: Sequence[Summary]) -> Iterator[tuple[str
 def glossary(own: Summary) -> str:
     text = " ".join(own.get("consent", ()))
     entries = (
-        f"{worded('dfn', term.capitalize())}: {meaning}."
+        f"{worded('dfn', term[0].upper() + term[1:])}: {meaning}."
         for term, meaning in _TERMS.items()
         if term in text
     )

@@ -108,7 +108,7 @@ class Scatter:
             tag("g", frame.y_axis(up), class_="up"),
             tag("g", *shading, class_="density"),
             points(frame, xs, ys, self.colorings[0]),
-            stroke(rings, INK, 1, class_="aside"),
+            stroke(rings, INK, 1, class_="aside", stroke_opacity=0.6),
             tag("g", key.markup, class_="legend"),
         )
 
@@ -125,16 +125,24 @@ class Scatter:
         ]
         # No "<" may stand in a script element, where it could end the element.
         data = json.dumps(self._data(), separators=(",", ":")).replace("<", "\\u003c")
-        script = f'<script type="application/json" id="scatter-data">{data}</script>'
         return (
-            tag("div", *menus, class_="controls") + script + '<div id="found" role="status"></div>'
+            f"""{tag("div", *menus, class_="controls")}<div id="found" role="status"></div>"""
+            f'<script type="application/json" id="scatter-data">{data}</script>'
+            f'<script type="text/plain" id="scatter-steps">{_packed(self._steps())}</script>'
         )
 
+    def _steps(self) -> Array:
+        """Column by column, how far along its axis each value lies."""
+        steps = np.empty(self.values.T.shape, "<u2")
+        for axis, values, own in zip(self._axes, self.values.T, steps, strict=True):
+            own[:] = (values - axis.low) * (_STEPS / (axis.high - axis.low)) + 0.5
+        return steps
+
     def _data(self) -> dict[str, object]:
-        columns = []
-        for name, axis, values in zip(self.names, self._axes, self.values.T, strict=True):
-            steps = _packed(np.rint(axis.share(values) * _STEPS).astype("<u2"))
-            columns.append({"name": name, "low": axis.low, "high": axis.high, "steps": steps})
+        columns = [
+            {"name": name, "low": axis.low, "high": axis.high}
+            for name, axis in zip(self.names, self._axes, strict=True)
+        ]
         return {
             "ids": self.ids,
             "total": self.total,
