@@ -59,7 +59,7 @@ def conclude(
         "method": options.method,
         "k": k,
         "k_estimated": options.k is None and options.method != "sign",
-        "structure": partition.structure,
+        "structure": bool(partition.structure),
         "n_nodes": n,
         "n_edges": len(merged.edges),
         "n_isolated": n - len(positions),
