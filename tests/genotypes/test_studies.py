@@ -55,7 +55,7 @@ def test_pooled_methods(tmp_path, options):
 
 def test_few_variants_take_the_direct_path(tmp_path):
     pooled = POOLED.variants(slice(0, 40))
-    assert_pooled(run(tmp_path, pooled.thirds()), pooled)
+    assert_pooled(run(tmp_path, pooled.thirds(), missing="mean"), pooled)
 
 
 def test_center_site_keeps_the_pooled_scale(tmp_path):

@@ -56,7 +56,7 @@ def test_a_column_that_is_empty_at_one_site_is_no_mismatch(site):
     pooled[np.isnan(pooled)] = np.nanmean(pooled[:, 3])
     whole = [table(part, "abcd") for part in holed]
     assert study(whole, k=2).summary["dropped"]["few_sites"] == ["d"]
-    result = study(whole, k=2, method="exact", min_sites=2)
+    result = study(whole, k=2, method="exact", min_sites=2, missing="mean")
     assert sin_theta(result.components, svd_pca(pooled, 2)[0]) < 1e-9
 
     # Elsewhere the column holds text, and so is no feature.

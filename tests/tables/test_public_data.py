@@ -16,7 +16,7 @@ def standardized(frame):
 
 def test_heart_disease():
     paths = sorted(shared("tables/heart_disease").glob("*.data"))
-    result = fedpca.simulate(paths, k=3, method="exact", standardize=True)
+    result = fedpca.simulate(paths, k=3, method="exact", standardize=True, missing="mean")
     pooled = pd.concat(pd.read_csv(path, header=None, na_values="?") for path in paths)
     assert sin_theta(result.components, svd_pca(standardized(pooled), 3)[0]) < 1e-8
     assert result.summary["imputed_cells"] == pooled.isna().to_numpy().sum()
@@ -28,7 +28,9 @@ def test_penguins_by_island(tmp_path, name, island):
     frame, (header, *lines) = pd.read_csv(path), path.read_text().splitlines()
     for site, rows in frame.groupby(island):
         (tmp_path / f"{site}.csv").write_text("\n".join([header, *(lines[i] for i in rows.index)]))
-    result = MemoryStudy(sorted(tmp_path.iterdir()), k=2, method="exact", standardize=True).run()[0]
+    result = MemoryStudy(
+        sorted(tmp_path.iterdir()), k=2, method="exact", standardize=True, missing="mean"
+    ).run()[0]
     frame = frame.apply(lambda c: c == "Yes" if set(c) == {"Yes", "No"} else c)
     numbers = frame.select_dtypes(["number", bool]).drop(columns="Sample Number", errors="ignore")
     numbers = numbers.astype(float)

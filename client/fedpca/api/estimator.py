@@ -8,16 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedpca.matrices.standardized import Standardized, unit_weights
-from fedpca.model.components import component_names
+from fedpca.model.components import component_names, prior_extras
 from fedpca.model.model import Model
+from fedpca.model.observed import Observed
+from fedpca.model.refilling import refill_alone
+from fedpca.model.rows import Projection
 from fedpca.model.shrinkage import shrinkage
 from fedpca.readers.dataset import Dataset
 from fedpca.readers.sources import ReadOptions, open_dataset
 from fedpca.readers.tables.table import Table
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError, StudyFailedError
+from fedpca_common.linalg.noise import noise_variance
 from fedpca_common.linalg.subspace import fix_signs
-from fedpca_common.options import check_range
+from fedpca_common.protocol.plan import StudyOptions
+from fedpca_common.steps import refill
 
 if TYPE_CHECKING:
     from fedpca.readers.genotypes.cohort import Cohort
@@ -26,8 +31,8 @@ if TYPE_CHECKING:
 class PCA:
     """The principal components of one table, with no coordinator and no privacy limits.
 
-    It takes any table that `simulate` takes, and neither copies nor changes an array. Missing
-    cells take their column's mean. Signs and the n − 1 convention are scikit-learn's.
+    It takes any table that `simulate` takes, and neither copies nor changes an array. Signs and
+    the n − 1 convention are scikit-learn's.
 
     Genotypes are scaled as in a study, on every autosomal variant that varies. `transform` corrects
     their scores for shrinkage, so take those of the fitted people from `fit_transform`.
@@ -35,6 +40,8 @@ class PCA:
     Args:
         n_components: How many to find. None means min(rows, features).
         standardize: Scale each feature to unit variance first.
+        missing: "model" fits scores to each row's observed cells, and refills the others from the
+            components. "mean" fills them with their column's mean.
         tol: The largest residual of a component, relative to its variance.
         memory: Stream files that are larger than this, such as "2G".
 
@@ -42,6 +49,7 @@ class PCA:
         components_: Unit rows, of shape (n_components, features). Any beyond the data's rank
             only complete the basis, and have variance 0.
         explained_variance_: The variance of each component's scores.
+        noise_variance_: The mean variance along the directions outside the components.
         model_: The fit as a `Model`.
     """
 
@@ -52,11 +60,13 @@ class PCA:
         n_components: int | None = None,
         *,
         standardize: bool = False,
+        missing: Literal["model", "mean"] = "model",
         tol: float = 1e-4,
         memory: str | None = None,
     ) -> None:
         self.n_components = n_components
         self.standardize = standardize
+        self.missing = missing
         self.tol = tol
         self.memory = memory
 
@@ -69,11 +79,14 @@ class PCA:
         return self
 
     def _fit(self, table: Dataset) -> Standardized:
-        check_range("tol", self.tol, 1e-12, 1e-2)
+        """It returns the rows about the model's centre."""
+        StudyOptions(tol=self.tol, missing=self.missing)
+        modelled = self.missing == "model"
         if isinstance(table, Table):
             moments, n = table.matrix.moments, table.n_rows
             d, mean = len(moments.mean), moments.mean
-            weight = unit_weights(moments.squares, n) if self.standardize else np.ones(d)
+            cells = moments.count if modelled else n
+            weight = unit_weights(moments.squares, cells) if self.standardize else np.ones(d)
             rows = Standardized(table.matrix, np.arange(d), mean, weight)
         else:
             from fedpca.model import genotypes
@@ -86,25 +99,37 @@ class PCA:
                 f"n_components is {k!r}, and {table.source} has {n:,} rows and {d:,} features.",
                 f"Give two rows or more, and a whole number from 1 to {min(n, d):,}.",
             )
-        pairs = rows.principal_axes(k, tol=self.tol)
+        solved, trace, missing = rows, rows.total_squares(), 1 - rows.observed[weight != 0] / n
+        if refilled := modelled and refill.is_due(missing):
+            refilling, trace = refill_alone(Observed.of(rows, table.kind), k)
+            solved, rows = refilling.rows, rows.shifted(refilling.offset)
+            mean = mean + refilling.offset / np.where(weight, weight, 1)
+        pairs = solved.principal_axes(k, tol=self.tol)
         if not pairs.converged:
             raise StudyFailedError("The components did not converge.", "Raise tol.")
         components = fix_signs(_complete(pairs.vectors, k))
         squares = np.pad(pairs.values, (0, k - len(pairs.values)))
+        share = float(missing.mean()) if modelled and missing.size else 0.0
+        noise = noise_variance(squares, trace, n, len(missing), share)
+        if refilled:
+            # Filled cells lack the noise that the real ones had.
+            trace = squares.sum() + noise * (len(missing) - k) * (n - 1)
 
+        extras = prior_extras(squares / (n - 1), noise, self.missing)
         if isinstance(table, Table):
-            self.model_ = Model("table", table.features, table.named, components, mean, weight)
+            features, named = table.features, table.named
         else:
-            factors = shrinkage(squares / (n - 1), rows.total_squares() / (n - 1), n, d)
-            extras = genotypes.model_extras(variants, factors)
+            factors = shrinkage(squares / (n - 1), trace / (n - 1), n, d)
+            extras |= genotypes.model_extras(variants, factors)
             extras |= genotypes.score_spread(squares / (n - 1), n)
-            names = genotypes.names_of(variants)
-            self.model_ = Model(table.kind, names, True, components, mean, weight, extras)
+            features, named = genotypes.names_of(variants), True
+        self.model_ = Model(table.kind, features, named, components, mean, weight, extras)
+        self.noise_variance_ = noise
         self.components_: Array = components.T
         self.mean_: Array = mean
         self.singular_values_: Array = np.sqrt(squares)
         self.explained_variance_: Array = squares / (n - 1)
-        self.explained_variance_ratio_: Array = squares / (rows.total_squares() or 1)
+        self.explained_variance_ratio_: Array = squares / (trace or 1)
         self.n_components_, self.n_samples_, self.n_features_in_ = k, n, d
         return rows
 
@@ -130,7 +155,15 @@ class PCA:
     def fit_transform(self, X: object, y: object = None) -> Array:
         """`fit`, and the scores of X, which is read once."""
         rows = self._fit(self._open(X))
-        return self._wrap(rows.scores(self.model_.components), X)
+        return self._wrap(Projection.of(self.model_, rows).scores, X)
+
+    def score_samples(self, X: object) -> Array:
+        """The log-likelihood of each row's observed cells, by probabilistic PCA."""
+        return self._fitted().log_likelihood(self._open(X))
+
+    def score(self, X: object, y: object = None) -> float:
+        """The rows' mean log-likelihood. `y` is ignored."""
+        return float(self.score_samples(X).mean())
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """The rows that these scores stand for, in the features' own units."""

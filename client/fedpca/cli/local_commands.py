@@ -121,7 +121,7 @@ def project(
     Example: fedpca project result/model.npz new.csv --out new-scores.csv
     """
     from fedpca.model.model import load
-    from fedpca.model.rows import describe_projected
+    from fedpca.model.rows import describe_projected, undescribed_note
     from fedpca.output.files import check_scores_destination, rows_path, write_rows, write_scores
 
     check_scores_destination(out, data, overwrite=overwrite)
@@ -131,7 +131,9 @@ def project(
         found = saved.projection(dataset)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_scores(out, found.scores, dataset.labels)
-    write_rows(rows_path(out), describe_projected(saved, found), dataset.ids)
+    write_rows(rows_path(out), rows := describe_projected(saved, found), dataset.ids)
+    if note := undescribed_note(saved, rows):
+        print(note)
     if dataset.kind == "genotypes" and dataset.ids is not None:
         from fedpca.output.plink import write_projected
 

@@ -115,6 +115,10 @@ class DenseMatrix(Matrix):
             checksum.update(np.ascontiguousarray(self.array[rows]).data.cast("B"))
         return checksum.digest()
 
+    def gap_bits(self, rows: Array) -> Array:
+        parts = slices(0, len(rows), max(64, _TILE_CELLS // self.shape[1]))
+        return np.vstack([np.packbits(np.isnan(self.array[rows[p]]), 1, "little") for p in parts])
+
     def _working_type(self, dtype: DTypeLike) -> np.dtype[np.floating]:
         return np.dtype(np.float32 if dtype == np.float32 and self.single else np.float64)
 

@@ -88,6 +88,10 @@ class Matrix(ABC):
     def row_totals(self, center: Array, weight: Array) -> Array:
         """For each row, its squares in Z·diag(weight), and its missing cells where weight ≠ 0."""
 
+    def gap_bits(self, rows: Array) -> Array:
+        """For these rows, in rising order, a bit for each missing cell, the lowest bit first."""
+        raise NotImplementedError
+
     def scores_and_scatter(self, block: Array, center: Array) -> tuple[Array, Array]:
         """Z·block and ZᵀZ·block."""
         scores = self.times(block, center)

@@ -117,6 +117,19 @@ class PackedGenotypes(Matrix):
                 break
         return people
 
+    def gap_bits(self, rows: Array) -> Array:
+        bits = np.empty((len(rows), _groups(self.shape[1]) // 2), np.uint8)
+        for part, panel in self._panels(0, self.shape[1]):
+            for lines in slices(0, len(panel), 256):
+                # The low bit of each code that is no call, and then four of those side by side.
+                gaps = panel[lines][:, rows]
+                gaps &= ~(gaps >> 1) & kernels.NO_CALLS
+                gaps = (gaps | gaps >> 1) & 0b00110011
+                gaps = (gaps | gaps >> 2) & 0b00001111
+                start = part.start // 8 + lines.start // 2
+                bits[:, start : start + len(gaps) // 2] = (gaps[::2] | gaps[1::2] << 4).T
+        return bits
+
     def digest(self) -> bytes:
         checksum = xxhash.xxh3_128()
         for _, panel in self._panels(0, self.shape[1]):

@@ -85,6 +85,9 @@ class Partitioned(Matrix):
     def row_totals(self, center: Array, weight: Array) -> Array:
         return np.vstack(list(self._each(self._product("row_totals", center, weight))))
 
+    def gap_bits(self, rows: Array) -> Array:
+        return np.vstack(list(self.with_rows(rows)._each(_gap_bits)))
+
     def scores_and_scatter(self, block: Array, center: Array) -> tuple[Array, Array]:
         scores, product = self._total(partial(_both, block, center), _add_both)
         return np.vstack(scores), product
@@ -103,6 +106,10 @@ def _add(first: Array, second: Array) -> Array:
 
 def _cells(part: Any, _: slice) -> Array:
     return dense_cells(part.array)
+
+
+def _gap_bits(part: Matrix, _: slice) -> Array:
+    return part.gap_bits(np.arange(part.shape[0]))
 
 
 def _both(block: Array, center: Array, part: Matrix, _: slice) -> tuple[list[Array], Array]:

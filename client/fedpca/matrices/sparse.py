@@ -76,6 +76,12 @@ class SparseMatrix(Matrix):
     def digest(self) -> bytes:
         return sparse_digest(self.shape, [self.array])
 
+    def gap_bits(self, rows: Array) -> Array:
+        cells, bits = self.array[rows].tocoo(), np.zeros((len(rows), -(-self.shape[1] // 8)), "u1")
+        row, column = (places[np.isnan(cells.data)] for places in (cells.row, cells.col))
+        np.bitwise_or.at(bits, (row, column // 8), (1 << column % 8).astype(np.uint8))
+        return bits
+
     def _entries(self, center: Array) -> tuple[Array, Array]:
         """Stored values with no NaN, and the part of the centre that is still to be subtracted."""
         array, moments, n = self.array, self.moments, self.shape[0]

@@ -1,5 +1,6 @@
 """A site's rows as a study sees them, and their local PCA."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -27,15 +28,36 @@ class Standardized(Operator):
         self._in_place = np.array_equal(columns, np.arange(width))
         self._weight = weight
         self._unweighted = bool(np.all(weight == 1))
-        self._center = self._widen(np.where(weight, center, 0.0))
+        self._center = self.widen(np.where(weight, center, 0.0))
 
-    def _widen(self, values: Array) -> Array:
+    def widen(self, values: Array) -> Array:
         """Place values for the study's features at the matrix's columns."""
         if self._in_place:
             return values
         wide = np.zeros((self.matrix.shape[1], *values.shape[1:]), values.dtype)
         wide[self._columns] = values
         return wide
+
+    @property
+    def wide_weight(self) -> Array:
+        return self.widen(self._weight)
+
+    def unscaled(self, block: Array) -> Array:
+        """Columns of differences in Z, as differences in the matrix's cells."""
+        weight = self._weight[:, None]
+        return self.widen(np.divide(block, weight, out=np.zeros(block.shape), where=weight != 0))
+
+    def on(self, matrix: Matrix) -> "Standardized":
+        """The same features of another matrix with these rows."""
+        other = copy(self)
+        other.matrix = matrix
+        return other
+
+    def shifted(self, offset: Array) -> "Standardized":
+        """Z − offset, still with 0 in missing cells."""
+        other = copy(self)
+        other._center = self._center + self.unscaled(offset[:, None])[:, 0]
+        return other
 
     def _weigh(self, block: Array) -> Array:
         if self._unweighted:
@@ -44,7 +66,7 @@ class Standardized(Operator):
         return weighed
 
     def _to_matrix(self, block: Array) -> Array:
-        return self._widen(
+        return self.widen(
             self._weigh(block if self.single else block.astype(np.float64, copy=False))
         )
 
@@ -61,7 +83,7 @@ class Standardized(Operator):
 
     def row_totals(self) -> tuple[Array, Array]:
         """Each row's squared length, and its missing cells among the features with a weight."""
-        squares, missing = self.matrix.row_totals(self._center, self._widen(self._weight)).T
+        squares, missing = self.matrix.row_totals(self._center, self.widen(self._weight)).T
         return squares, missing
 
     def dense(self, dtype: DTypeLike) -> Array:
@@ -115,7 +137,7 @@ class Standardized(Operator):
     ) -> Eigenpairs:
         """The top k eigenpairs of ZᵀZ, found on the shorter side. The caller checks `converged`."""
         on_rows = self.matrix.rows_at_hand and self.n_rows < self.dim and not is_narrow(self.dim, k)
-        operator = _Gram(self, self._center, self._widen(self._weight)) if on_rows else self
+        operator = _Gram(self, self._center, self.widen(self._weight)) if on_rows else self
         pairs = solve(operator, k, tol=tol, max_products=max_products, least_gap=least_gap)
         if not on_rows:
             return pairs
@@ -140,6 +162,6 @@ class _Gram(Operator):
         return self._matrix.gram(self._center, self._weight, dtype)
 
 
-def unit_weights(squares: Array, n_rows: int) -> Array:
+def unit_weights(squares: Array, n_rows: int | Array) -> Array:
     """The factors that give each column unit variance, and 0 for a constant one."""
     return np.sqrt(np.divide(n_rows - 1, squares, out=np.zeros(len(squares)), where=squares > 0))

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from fedpca.model.observed import Prior
 from fedpca_common.arrays import Array
 from fedpca_common.protocol.plan import Transform
 
 
 @dataclass(frozen=True)
 class Components:
-    """A row x has the scores ((x − center)·weight) @ components, with 0 for a missing cell.
+    """A row x has the scores ((x − center)·weight) @ components, if it has no missing cell.
 
     `components` has one row for each feature and unit columns, in falling order of variance.
     `named` is false where the features only count columns. `extras` holds whatever else this
@@ -24,6 +27,32 @@ class Components:
     weight: Array
     extras: Mapping[str, Array] = field(default_factory=dict)
     preprocessing: Transform = "none"
+
+    @property
+    def n_used(self) -> int:
+        return int(np.count_nonzero(self.weight))
+
+    @property
+    def noise_variance(self) -> float:
+        """The variance of the scaled rows along a direction outside the components, if known."""
+        return float(self.extras.get("noise_variance", np.nan))
+
+    @property
+    def prior(self) -> Prior | None:
+        if "variances" not in self.extras:
+            return None
+        return Prior.of(self.extras["variances"], self.noise_variance, self.n_used)
+
+    @property
+    def fills_means(self) -> bool:
+        """Whether a missing cell counts as its feature's mean."""
+        return "fills_means" in self.extras
+
+
+def prior_extras(variances: Array, noise: float, missing: str) -> dict[str, Array]:
+    """What a model keeps for rows with gaps. `missing` is the rule that it was fitted with."""
+    extras = {"variances": variances, "noise_variance": np.array(noise)}
+    return extras | ({"fills_means": np.ones((), np.uint8)} if missing == "mean" else {})
 
 
 def component_names(k: int) -> list[str]:

@@ -16,7 +16,7 @@ from fedpca_common.errors import InputError, ProtocolError, some_of
 from fedpca_common.genetics import variants as lists
 from fedpca_common.genetics.frequencies import scaling
 
-# A person's calls must hold this share of the components' weight, on average.
+# A person's calls must cover this share of the model's variants.
 _LEAST_COVERAGE = 0.01
 _STRAND_SAMPLE = 5_000
 
@@ -121,30 +121,23 @@ def project(model: Components, cohort: Cohort) -> Projection:
             "its people carry. That would bias their scores.",
             "Call every variant of the model, including those that equal the reference.",
         )
-    components, weight = model.components[used], model.weight[used]
     rows = oriented(
-        matrix, np.arange(len(used)), alignment.swapped[used], model.center[used], weight
+        matrix,
+        np.arange(len(used)),
+        alignment.swapped[used],
+        model.center[used],
+        model.weight[used],
     )
-    scores = rows.scores(components)
-
-    # A variant without a call adds nothing, which would pull the person towards 0. Moving the
-    # centre by 1 changes a product by the sum over each person's called variants.
-    squares = np.square(components, dtype=np.float32)
-    if (matrix.moments.count == len(names)).all():
-        coverage = np.tile(squares.sum(axis=0, dtype=np.float64), (len(names), 1))
-    else:
-        mean = matrix.moments.mean
-        coverage = matrix.times(squares, mean - 1) - matrix.times(squares, mean)
-    if (lacking := coverage.mean(axis=1) < _LEAST_COVERAGE).any():
+    found = Projection.of(model, rows, used)
+    if (lacking := 1 - found.missing < _LEAST_COVERAGE).any():
         raise InputError(
             f"In {source}, {some_of(names.filter(lacking).to_list())} has almost no calls at the "
             "model's variants.",
             "Leave such people out with --remove.",
         )
     if cohort.options.uncorrected:
-        return Projection(rows, scores, scores)
-    whole = scores / np.maximum(coverage, _LEAST_COVERAGE)
-    return Projection(rows, scores, _unshrunk(model, whole, coverage.mean(axis=1), factors, source))
+        return found.scored(found.plain)
+    return found.scored(_unshrunk(model, found.expected, 1 - found.missing, factors, source))
 
 
 def _unshrunk(

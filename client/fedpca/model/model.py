@@ -46,6 +46,13 @@ class Model(Components):
         (reading,) = split_options(options, ReadOptions)
         return self.project(open_dataset(data, self.reading(reading)))
 
+    def log_likelihood(self, data: object, **options: Any) -> Array:
+        """The log-density of each row's observed cells, once scaled, by probabilistic PCA."""
+        (reading,) = split_options(options, ReadOptions)
+        if (prior := self.prior) is None:
+            raise InputError("This model holds no variances.", "Fit it again with this release.")
+        return self.projection(open_dataset(data, reading)).log_likelihood(prior)
+
     def project(self, dataset: Dataset) -> Array:
         return self.projection(dataset).scores
 
@@ -119,6 +126,12 @@ def _model(arrays: Mapping[str, Array]) -> Model:
     preprocessing = unpack_json(take(arrays, "transform", "u", None))
     if preprocessing not in get_args(Transform):
         raise ProtocolError("The model names an unknown transform.")
+    k = take(arrays, "components", "f", len(features), None).shape[1]
+    if _EXTRA + "variances" in arrays:
+        take(arrays, _EXTRA + "variances", "f", k)
+        take(arrays, _EXTRA + "noise_variance", "f")
+    if _EXTRA + "distances" in arrays:
+        take(arrays, _EXTRA + "distances", "f", 2)
     return Model(
         str(unpack_json(take(arrays, "kind", "u", None))),
         features,

@@ -28,6 +28,4 @@ def project(model: Components, table: Table) -> Projection:
         )
     table.check_counts(model.preprocessing, columns)
     matrix = table.rows(model.preprocessing, columns)
-    rows = Standardized(matrix, columns, model.center, model.weight)
-    scores = rows.scores(model.components)
-    return Projection(rows, scores, scores)
+    return Projection.of(model, Standardized(matrix, columns, model.center, model.weight))

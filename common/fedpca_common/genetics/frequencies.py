@@ -27,8 +27,19 @@ def minor_frequency(alleles: Array, observed: Array) -> Array:
     return frequency
 
 
+def people_expected(plan: StudyOptions, n_rows: int, observed: Array) -> int:
+    """How many of one site's people count towards --max-missing.
+
+    Where most variants would fail it, the fault is with the samples, such as ancient ones. Such a
+    site counts only as many people as it nearly always calls, so it costs nobody a variant.
+    """
+    if plan.missing == "mean" or np.mean(lacks_calls(plan, n_rows, observed)) <= 0.5:
+        return n_rows
+    return int(np.quantile(observed, 0.01, method="lower"))
+
+
 def lacks_calls(plan: StudyOptions, n_rows: int, observed: Array) -> Array:
-    lacking: Array = (n_rows - observed) / n_rows > plan.max_missing
+    lacking: Array = (n_rows - observed) / max(n_rows, 1) > plan.max_missing
     return lacking
 
 

@@ -56,7 +56,11 @@ class StudyOptions:
 
     k: Annotated[
         int,
-        Help("Number of components.", ("-k", "--components"), within=(1, limits.MAX_COMPONENTS)),
+        Help(
+            "Number of components. At the default, a table with fewer features gets one for each.",
+            ("-k", "--components"),
+            within=(1, limits.MAX_COMPONENTS),
+        ),
     ] = 10
     method: Annotated[
         Method,
@@ -85,6 +89,13 @@ class StudyOptions:
             data="table",
         ),
     ] = "none"
+    missing: Annotated[
+        Literal["model", "mean"],
+        Help(
+            "model: fit scores to each row's observed cells, and refill the others from the "
+            "components. mean: fill them with the feature's mean, as PLINK does."
+        ),
+    ] = "model"
     tol: Annotated[
         float,
         Help("Largest residual of a component, relative to its variance.", within=(1e-12, 1e-2)),
@@ -180,6 +191,10 @@ class StudyOptions:
                     f"{kind} data.",
                     "Create the study without it.",
                 )
+
+    def fits(self, n_features: int) -> bool:
+        """Whether K suits a table this wide. The default is only an upper limit."""
+        return self.k <= n_features or self.k == StudyOptions.k
 
     @property
     def pooled(self) -> bool:

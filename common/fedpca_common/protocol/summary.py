@@ -95,6 +95,12 @@ class Summary(_Record):
     strands_differ: bool | None = field(default=None, metadata=_OPTIONAL)
     dropped: Dropped | None = field(default=None, metadata=_OPTIONAL)
     imputed_cells: int | None = field(default=None, metadata=_OPTIONAL)
+    #: The plan's rule for missing cells, and how often the sites refilled them.
+    missing: str | None = field(default=None, metadata=_OPTIONAL)
+    refills: int | None = field(default=None, metadata=_OPTIONAL)
+    #: The variance along a direction outside the components, and how many of these exceed noise.
+    noise_variance: float | None = field(default=None, metadata=_OPTIONAL)
+    n_signal: int | None = field(default=None, metadata=_OPTIONAL)
     shrinkage: Sequence[float] | None = field(default=None, metadata=_OPTIONAL)
     bytes_sent: int | None = field(default=None, metadata=_OPTIONAL)
     site: SiteSummary | None = field(default=None, metadata=_OPTIONAL)

@@ -2,7 +2,16 @@
 
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.rounds import Round, Step
-from fedpca_common.steps import average, features, products, pruning, relatives, secret, totals
+from fedpca_common.steps import (
+    average,
+    features,
+    products,
+    pruning,
+    refill,
+    relatives,
+    secret,
+    totals,
+)
 
 KINDS = ("table", "genotypes")
 
@@ -15,6 +24,7 @@ def steps_of(plan: Plan, kind: str) -> list[Step]:
     if plan.pooled:
         steps += [totals.STEPS[kind]]
         steps += [pruning.STEP] * plan.prune
+        steps += [refill.STEP] * (plan.missing == "model")
         steps += [average.CHECKED] * plan.uses_bases
         steps += [products.STEP]
     else:

@@ -11,10 +11,14 @@ from fedpca_common.protocol.rounds import Round, Step
 #: Numbers of columns. A site objects to each that is past its budget, and the last is no limit.
 LEVELS = np.unique(np.r_[np.arange(1, 64), np.geomspace(64, 2**20, 128).round(), 2**40]).astype(int)
 
+#: How often the sites refill missing cells at most. Each time starts another solve.
+MOST_REFILLS = 8
+
 SCATTER = Round(
     "scatter",
     "its scatter matrix under the secret rotation, if there are few features and many rows",
     {"product": "u8[d,d]", "stop": "u8"},
+    most=lambda plan: 1 + MOST_REFILLS * (plan.missing == "model"),
 )
 PRODUCT = Round(
     "product",

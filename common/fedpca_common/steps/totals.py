@@ -29,8 +29,9 @@ CELL_TOTALS = Round(
 CALL_COUNTS = Round(
     "counts",
     "for each variant, its people with a call and a yes-or-no test of whether enough differ from "
-    "the rest; and the order of its file's alleles, shuffled in secret, to check the strands",
-    {**_COUNTS, "plain": "u2[p]", "palindromic": "u2[q]"},
+    "the rest; how many calls it usually has; and the order of its file's alleles, shuffled in "
+    "secret, to check the strands",
+    {**_COUNTS, "expected": "u8", "plain": "u2[p]", "palindromic": "u2[q]"},
     {"enough": "i8"},
 )
 FREQUENCY = Round(

@@ -9,11 +9,14 @@ from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from fedpca_common.arrays import Array, Arrays
 from fedpca_common.crypto import fixedpoint
 from fedpca_common.crypto.rotation import rotated_dim
 from fedpca_common.errors import StudyFailedError
 from fedpca_common.linalg.averaging import Average
+from fedpca_common.linalg.noise import Probe
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.rounds import Notice, Round
 from fedpca_common.protocol.summary import Summary
@@ -97,7 +100,12 @@ class Study:
     totals: PooledTotals
     #: How many columns of products the sites will answer in all.
     budget: int
+    #: Each feature's share of missing cells.
+    missing: Array = np.empty(0)
     average: Average | None = None
+    #: Where the solver starts, and its first product, which shows how the noise is spread.
+    start: Array | None = None
+    probe: Probe | None = None
     components: Array | None = None
     eigenvalues: Array | None = None
 
@@ -112,6 +120,7 @@ class Study:
             masked=plan.masked,
             centering="within-site" if plan.within_site else "pooled",
             standardized=plan.standardize,
+            missing=plan.missing,
         )
         self._notices: dict[str, Array] = {}
 

@@ -107,6 +107,12 @@ def findings(*summaries: Summary) -> list[str]:
     return list(dict.fromkeys(f["message"] for each in summaries for f in each.get("findings", ())))
 
 
+_MISSING: dict[str | None, str] = {
+    "mean": "They were filled with the feature's mean.",
+    "model": "Scores are fitted to each row's observed cells.",
+}
+
+
 def omissions(part: Summary) -> Iterator[str]:
     """What was dropped or filled in, from a summary or from its entry "site"."""
     for reason, what in (part.get("left_out") or {}).items():
@@ -130,4 +136,4 @@ def omissions(part: Summary) -> Iterator[str]:
     if count := part.get("flipped"):
         yield f"{counted(count, 'variant')} had the strand flipped, to match the other sites."
     if cells := part.get("imputed_cells"):
-        yield f"{counted(cells, 'missing cell')} filled with the feature's mean."
+        yield f"{counted(cells, 'cell')} missing. {_MISSING.get(part.get('missing'), '')}".strip()

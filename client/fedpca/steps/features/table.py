@@ -48,7 +48,7 @@ def describe(plan: Plan, table: Table) -> str:
 
 
 def listing(plan: Plan, table: Table) -> Arrays:
-    if plan.k > len(table.features) and not table.levels:
+    if not plan.fits(len(table.features)) and not table.levels:
         raise InputError(
             f"K is {plan.k}, but {table.source} has only {len(table.features)} features.",
             f"Check the file, or create the study with -k {len(table.features)} or less.",

@@ -58,6 +58,16 @@ def allows_scores(study: Study[Any, Any], scores: Array, overlaps: Array) -> boo
     return "watched" not in study.memory
 
 
+def restart(study: Study[Any, Any]) -> None:
+    """Once cells are refilled, the next solve is watched on its own."""
+    study.scratch |= {
+        "scores": np.empty((study.rows.n_rows, 0)),
+        "gram": np.empty((0, 0)),
+        "leverage": np.zeros(study.rows.n_rows, np.float32),
+        "asked": np.array(0),
+    }
+
+
 def _carrying(study: Study[Any, Any], white: Array, leverage: Array, mean: float) -> list[int]:
     """The rows of which a sum could be over the limit, once a third site has taken its own away."""
     n, most = len(white), study.limits.max_leverage

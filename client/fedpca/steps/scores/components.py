@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from fedpca.matrices.standardized import Standardized
+from fedpca.model.components import prior_extras
 from fedpca.model.model import Model
+from fedpca.model.observed import with_own_part
 from fedpca.model.result import SiteFit
-from fedpca.model.rows import Projection, describe_rows
+from fedpca.model.rows import Projection, describe_rows, distance_extras
 from fedpca.model.shrinkage import shrinkage
 from fedpca.steps.guards.aside import WHERE_NAMED, Reason, count_reasons, reasons_of
 from fedpca.steps.study import Study
 from fedpca_common.arrays import Array, Arrays, take
 from fedpca_common.linalg.eigensolver import polish
+from fedpca_common.linalg.noise import noise_variance
 from fedpca_common.linalg.subspace import fix_signs
 from fedpca_common.protocol.summary import SiteSummary, Summary
 
@@ -48,23 +51,28 @@ def score(
     """`rows` are the fitted ones, and `rows_of` puts another dataset on the same features."""
     reasons, summary = reasons_of(study), study.summary
     fitted, k = reasons == Reason.FITTED, model.components.shape[1]
+    if summary.explained_variance is None:
+        summary = _with_own_variances(summary, model, rows)
+    variances, noise = np.array(summary.explained_variance), summary.noise_variance
+    if noise is None:
+        # A result of release 0.1 states neither the noise nor its rule, which was the mean.
+        total = variances.sum() / sum(summary.explained_variance_ratio or ())
+        noise = noise_variance(variances, total, 2, model.n_used, 0)
+    prior = prior_extras(variances, noise, summary.missing or "mean")
+    model = replace(model, extras={**model.extras, **prior})
+
     scores, (missing, outside) = np.empty((len(reasons), k)), np.empty((2, len(reasons)))
     parts = [(fitted, rows)]
     if not fitted.all():
         parts.append((~fitted, rows_of(study.everyone.with_rows(np.flatnonzero(~fitted)))))
     for chosen, part in parts:
-        plain = scores[chosen] = part.scores(model.components)
-        missing[chosen], outside[chosen] = Projection(part, plain, plain).leftovers(model)
+        found = Projection.of(model, part)
+        scores[chosen] = _as_if_refilled(study, found) if part is rows else found.scores
+        missing[chosen], outside[chosen] = found.leftovers()
     _unshrink(study, scores, fitted)
 
-    if summary.explained_variance is None:
-        squares = np.square(scores[fitted]).sum(axis=0)
-        summary = replace(
-            summary,
-            explained_variance=(squares / max(rows.n_rows - 1, 1)).tolist(),
-            explained_variance_ratio=(squares / (rows.total_squares() or 1)).tolist(),
-        )
-    model = replace(model, extras={**model.extras, "usual_outside": _usual_outside(summary)})
+    distances = distance_extras(model, summary.n_rows, outside[fitted & (missing < 0.5)])
+    model = replace(model, extras={**model.extras, **distances})
     aside = {reason.label: count for reason, count in count_reasons(reasons).items()}
     own = replace(own, set_aside=aside, left_out=study.everyone.left_out())
     summary = replace(summary, site=own).noting(*study.notes)
@@ -75,13 +83,35 @@ def score(
     return replace(fit, source=everyone.source, id_column=everyone.id_column, noted=noted)
 
 
-def _usual_outside(summary: Summary) -> Array:
-    """A fitted row's mean squares outside the subspace."""
-    explained, share = (
-        sum(summary.explained_variance or ()),
-        sum(summary.explained_variance_ratio or ()),
+def _with_own_variances(summary: Summary, model: Model, rows: Standardized) -> Summary:
+    """Where the sites share no totals, the variances are those of this site's rows."""
+    squares, total = np.square(rows.scores(model.components)).sum(axis=0), rows.total_squares()
+    n = max(rows.n_rows, 2)
+    if summary.missing == "model" and np.any(rows.observed < rows.n_rows):
+        # The variances of the rows with means in their gaps are good enough as a prior.
+        noise = noise_variance(squares, total, n, model.n_used, 0)
+        extras = prior_extras(squares / (n - 1), noise, summary.missing)
+        found = Projection.of(replace(model, extras=extras), rows)
+        squares = np.square(found.scores).sum(axis=0)
+        total = float(squares.sum() + found.leftovers()[1].sum())
+    return replace(
+        summary,
+        explained_variance=(squares / (n - 1)).tolist(),
+        explained_variance_ratio=(squares / (total or 1)).tolist(),
+        noise_variance=noise_variance(squares, total, n, model.n_used, 0),
     )
-    return np.array(explained * (1 / share - 1) if 0 < share < 1 - 1e-9 else 0.0)
+
+
+def _as_if_refilled(study: Study[Any, Any], found: Projection) -> Array:
+    """Rows whose gaps held means in the solve drew the real components less than the others."""
+    scores, real = found.scores, study.summary.n_signal or 0
+    if found.observed.complete or len(study.components) <= study.summary.n_rows:
+        return scores
+    behind = np.setdiff1d(np.arange(len(scores)), study.memory.get("refilled", ()))
+    whole = with_own_part(scores, found.plain, shrinkage_of(study))
+    scores = scores.copy()
+    scores[behind, :real] = whole[behind, :real]
+    return scores
 
 
 def _unshrink(study: Study[Any, Any], scores: Array, fitted: Array) -> None:

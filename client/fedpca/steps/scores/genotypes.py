@@ -40,7 +40,7 @@ def conclude(study: GenotypeStudy, _: Arrays) -> None:
             model.center, model.weight
         )
 
-    fit = score(study, model, study.rows, rows_of, site)
+    fit = score(study, model, own.standardized(model.center, model.weight), rows_of, site)
     squares = np.array(fit.facts.explained_variance) * (fit.facts.n_rows - 1)
     eigenvectors = fit.scores / np.sqrt(np.where(squares > 0, squares, 1))
 

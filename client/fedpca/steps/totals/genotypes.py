@@ -49,6 +49,9 @@ def _counts(study: GenotypeStudy, used: Array, asked: Arrays) -> Arrays:
     unclear = is_palindromic(study.shared.variants)[used]
     return {
         **counts(study, asked, own.observed, lambda _: own.uncommon),
+        "expected": words(
+            frequencies.people_expected(study.plan, study.dataset.n_rows, own.observed)
+        ),
         "plain": _order(study, "plain", own.swapped[~unclear & unclear.any()]),
         "palindromic": _order(study, "palindromic", own.swapped[unclear]),
     }

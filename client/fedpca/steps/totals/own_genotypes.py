@@ -12,7 +12,8 @@ def _filter(study: GenotypeStudy) -> Array:
     plan, used = study.plan, study.scaling.used
     own = study.shared.select(used)
     common = own.uncommon >= max(study.limits.min_nonzero, 1)
-    fate = frequencies.fate_by_counts(plan, own.matrix.shape[0], own.observed, common)
+    expected = frequencies.people_expected(plan, own.matrix.shape[0], own.observed)
+    fate = frequencies.fate_by_counts(plan, expected, own.observed, common)
     low = frequencies.fate_by_frequency(plan, own.alleles, own.observed)
     fate = np.where(fate == Fate.USED, low, fate)
     center, weight = frequencies.scaling(own.alleles, own.observed)

@@ -26,6 +26,7 @@ def conclude(study: TableStudy, _: Arrays) -> None:
     moments = study.shared.matrix.moments.select(study.shared.columns)
     weight = np.ones(len(moments.mean))
     if study.plan.standardize:
-        weight = unit_weights(moments.squares, study.dataset.n_rows)
+        cells = study.dataset.n_rows if study.plan.missing == "mean" else moments.count
+        weight = unit_weights(moments.squares, cells)
         weight = weigh_levels(weight, moments.mean, sum(map(len, study.dataset.levels.values())))
     study.scaling = Scaling(np.arange(len(weight)), moments.mean, weight)

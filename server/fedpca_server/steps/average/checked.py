@@ -15,6 +15,8 @@ _PLAIN_DISAGREEMENT = 0.8
 
 def run(study: Study) -> Rounds[None]:
     plan, trace = study.plan, study.totals.trace
+    if study.components is not None:
+        return
     # Where the budget is tight, the columns of the bases are better spent on products.
     if not is_roomy(study) or (yield from study.ask(VOTE)).total["objection"]:
         return

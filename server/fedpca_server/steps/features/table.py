@@ -39,7 +39,7 @@ def run(study: Study) -> Rounds[None]:
     yield from _require_empty(study, match.unshared)
     features = expanded(match.features, levels)
     study.dim = len(features)
-    if plan.k > study.dim:
+    if not plan.fits(study.dim):
         raise InputError(
             f"K is {plan.k}, but the sites share only {study.dim} features.",
             f"Create the study with -k {study.dim} or less.",

@@ -4,7 +4,14 @@ import numpy as np
 
 from fedpca_common.crypto import fixedpoint
 from fedpca_common.errors import DeadlineError, RefusedError, StudyFailedError
-from fedpca_common.linalg.eigensolver import Davidson, Eigenpairs, is_narrow, solve_dense
+from fedpca_common.linalg.eigensolver import (
+    Davidson,
+    Eigenpairs,
+    block_width,
+    is_narrow,
+    solve_dense,
+)
+from fedpca_common.linalg.noise import Probe
 from fedpca_common.linalg.proof import ACCEPTED_SIN_THETA
 from fedpca_common.steps.products import PRODUCT, SCATTER
 from fedpca_server.steps.products.budget import choose_width, is_roomy
@@ -26,13 +33,23 @@ _STOPS = {
 
 def run(study: Study) -> Rounds[None]:
     if study.components is None:
-        whole = is_narrow(study.dim, study.plan.k) and study.dim <= _left(study)
-        pairs = yield from (_at_once if whole else _iterate)(study)
+        pairs = yield from (at_once if is_whole(study) else _iterate)(study)
         study.components, study.eigenvalues = pairs.vectors, pairs.values
         study.report(refined=True)
 
 
-def _left(study: Study) -> int:
+def is_whole(study: Study) -> bool:
+    return is_narrow(study.dim, study.plan.k) and study.dim <= columns_left(study)
+
+
+def resume(study: Study, solver: Davidson, fresh: int) -> None:
+    """Start from the last solve's vectors, if there was one, and from some random columns."""
+    if (start := study.start) is not None:
+        block = np.hstack([start, solver.block[:, :fresh]])[:, : block_width(study.plan.k)]
+        solver.block = np.linalg.qr(block)[0].astype(solver.block.dtype, order="C")
+
+
+def columns_left(study: Study) -> int:
     return study.budget - study.summary.product_columns
 
 
@@ -43,12 +60,14 @@ def count_columns(study: Study, columns: int) -> None:
     )
 
 
-def _at_once(study: Study) -> Rounds[Eigenpairs]:
+def at_once(study: Study) -> Rounds[Eigenpairs]:
     total = (yield from study.ask(SCATTER, d=study.space)).total
     if total["stop"]:
-        raise _refusal("watch")
+        raise refusal("watch")
     count_columns(study, study.dim)
-    return solve_dense(fixedpoint.decode(total["product"], study.totals.trace), study.plan.k)
+    scatter = fixedpoint.decode(total["product"], study.totals.trace)
+    study.probe = Probe(np.eye(len(scatter)), scatter)
+    return solve_dense(scatter, study.plan.k)
 
 
 def _iterate(study: Study) -> Rounds[Eigenpairs]:
@@ -61,26 +80,28 @@ def _iterate(study: Study) -> Rounds[Eigenpairs]:
         single=study.totals.single,
         guess=guess,
     )
+    resume(study, solver, 6)
+    earlier = 0 if study.start is None else study.summary.product_rounds
     while not solver.converged:
-        if _left(study) <= 0:
+        if columns_left(study) <= 0:
             return _converged_part(study, solver, "budget")
-        if solver.products == plan.max_rounds:
+        if earlier + solver.products == plan.max_rounds:
             raise StudyFailedError(
                 f"The study did not converge in its {plan.max_rounds} product rounds: the "
                 f"residual is {solver.residual:.1e}, and --tol is {plan.tol:g}.",
                 "Create it again with a larger --max-rounds or --tol, or a smaller -k.",
             )
         try:
-            if not (yield from _multiply(study, solver)):
+            if not (yield from multiply(study, solver)):
                 return _converged_part(study, solver, "watch")
         except DeadlineError as error:
             return _estimate(study, solver, error)
     return solver.result()
 
 
-def _multiply(study: Study, solver: Davidson) -> Rounds[bool]:
+def multiply(study: Study, solver: Davidson) -> Rounds[bool]:
     """One round of products. It returns false if a site answers no more."""
-    plan, block, trace = study.plan, solver.block[:, : _left(study)], study.totals.trace
+    plan, block, trace = study.plan, solver.block[:, : columns_left(study)], study.totals.trace
     noise = fixedpoint.rounding_norm(
         fixedpoint.product_bound(trace, study.space, "u4"), study.space, len(plan.sites), "u4"
     )
@@ -100,13 +121,18 @@ def _multiply(study: Study, solver: Davidson) -> Rounds[bool]:
     if reply.total["stop"]:
         return False
     bound = fixedpoint.product_bound(trace, study.space, word)
-    solver.absorb(reply.question["block"], fixedpoint.decode(reply.total["product"], bound))
+    block, product = reply.question["block"], fixedpoint.decode(reply.total["product"], bound)
+    if not solver.products:
+        study.probe = Probe(
+            block, product, study.average.subspace if study.average else study.start
+        )
+    solver.absorb(block, product)
     count_columns(study, block.shape[1])
     study.report(residuals=(*study.summary.residuals, solver.residual))
     return True
 
 
-def _refusal(why: str) -> RefusedError:
+def refusal(why: str) -> RefusedError:
     cause, next_step = _STOPS[why]
     return RefusedError(f"No component had converged when {cause}.", next_step)
 
@@ -116,7 +142,7 @@ def _converged_part(study: Study, solver: Davidson, why: str) -> Eigenpairs:
     pairs = solver.result(angle=ACCEPTED_SIN_THETA * study.plan.uses_bases)
     cause, next_step = _STOPS[why]
     if not pairs.values.size:
-        raise _refusal(why)
+        raise refusal(why)
     if len(pairs.values) < study.plan.k:
         note = f"Only {len(pairs.values)} of the {study.plan.k} components had converged when"
         study.report(f"{note} {cause}. {next_step}", stopped=why)

@@ -1,7 +1,19 @@
 """Puts the components in the result, with what is known of them."""
 
+from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
+from fedpca_common.linalg import noise
 from fedpca_server.steps.study import Study
+
+
+def noise_variance(study: Study, values: Array) -> float:
+    missing = study.missing.mean() if study.missing.size and study.plan.missing == "model" else 0
+    return noise.noise_variance(values, study.totals.trace, study.n_rows, study.dim, float(missing))
+
+
+def count_signal(study: Study, values: Array, vectors: Array) -> int:
+    trace, n_rows = study.totals.trace, study.n_rows
+    return noise.count_signal(values, vectors, trace, n_rows, study.dim, study.probe)
 
 
 def run(study: Study) -> None:
@@ -13,11 +25,19 @@ def run(study: Study) -> None:
     if study.average:
         study.report(agreement=study.average.agreement(components).tolist())
     if (values := study.eigenvalues) is not None:
+        trace, outside = study.totals.trace, noise_variance(study, values)
+        if study.summary.refills:
+            # Filled cells lack the noise that the real ones had.
+            trace = values.sum() + outside * (study.dim - rank) * (study.n_rows - 1)
         study.report(
+            noise_variance=outside,
+            n_signal=count_signal(study, values, components),
             explained_variance=(values / (study.n_rows - 1)).tolist(),
-            explained_variance_ratio=(values / study.totals.trace).tolist(),
+            explained_variance_ratio=(values / trace).tolist(),
         )
-    if rank < k and not study.summary.stopped:
+    if rank == study.dim < k:
+        study.report(f"K is {rank} and not {k}, since no more features were used.")
+    elif rank < k and not study.summary.stopped:
         study.report(
             f"Only {rank} of the {k} components were found: the data has numerical rank "
             f"{rank}. If its features differ greatly in scale, use --standardize."

@@ -28,6 +28,7 @@ def run(study: Study) -> Rounds[None]:
     if not study.plan.within_site:
         squares -= alleles * center
     study.result |= {"alleles": alleles, "observed": observed}
+    study.missing = 1 - observed / study.n_rows
     study.budget = lowest_budget(total)
     study.totals = PooledTotals(np.sqrt(squares) * weight, single=True)
     study.report(imputed_cells=int((study.n_rows - observed).sum()))
@@ -41,7 +42,12 @@ def _filter(study: Study) -> Rounds[Array]:
     unclear = min(int(palindromic.sum()), totals.STRAND_SAMPLE)
     plain = min(int(np.sum(~palindromic)), totals.STRAND_SAMPLE) if unclear else 0
     counts = yield from count(study, totals.CALL_COUNTS, p=plain, q=unclear)
-    fates = frequencies.fate_by_counts(plan, study.n_rows, counts.observed, counts.common)
+    if (expected := int(counts.total["expected"])) < study.n_rows:
+        study.report(
+            f"A site lacks over {plan.max_missing:.0%} of its calls at most variants. The calls "
+            "that it usually lacks do not count towards --max-missing."
+        )
+    fates = frequencies.fate_by_counts(plan, expected, counts.observed, counts.common)
     fates[~counts.widespread & (fates != Fate.MISSING_CALLS)] = Fate.FEW_SITES
     if _strands_differ(counts.total, len(plan.sites)):
         fates[palindromic] = Fate.STRAND_AMBIGUOUS

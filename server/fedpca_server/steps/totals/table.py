@@ -39,13 +39,15 @@ def run(study: Study) -> Rounds[None]:
         raise InputError("No feature varies, so there are no components.", "Check the data.")
     weight = varies.astype(np.float64)
     if study.plan.standardize:
-        weight[varies] = np.sqrt((n_rows - 1) / squares[varies])
+        # Cells that are filled with the mean count as cells without spread.
+        cells = np.where(study.plan.missing == "mean", n_rows, observed)
+        weight[varies] = np.sqrt((cells - 1)[varies] / squares[varies])
         weight = weigh_levels(weight, center, sum(map(len, unpack_levels(study.result).values())))
     scaling = {"columns": np.flatnonzero(varies), "center": center, "weight": weight}
     study.announce(SCALING, **scaling, squares=squares)
 
     study.result |= scaling
-    study.dim = int(varies.sum())
+    study.dim, study.missing = int(varies.sum()), 1 - observed[varies] / n_rows
     study.totals = PooledTotals((np.sqrt(squares) * weight)[varies], bool(counts.total["single"]))
     features = unpack_names(study.result["features"])
     study.report(

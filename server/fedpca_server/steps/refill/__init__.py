@@ -1,0 +1,1 @@
+"""Fill missing cells from the components so far, and solve again."""
