@@ -54,12 +54,14 @@ FORKING = """
 import os, signal, numpy as np, fedpca
 rows = [np.random.default_rng(seed).normal(size=(50, 4)) for seed in range(3)]
 np.savetxt("t.csv", rows[0], delimiter=",")
+np.savetxt("g.txt", [(i, (i + 1) % 9) for i in range(9)], fmt="%d")
 jobs = [
     lambda: fedpca.simulate(rows, k=2).components.shape,
     lambda: fedpca.simulate(["t.csv", *rows[1:]], k=2).components.shape,
+    lambda: fedpca.communities("g.txt", 2),
 ]
+jobs[0]()
 for job in jobs:
-    job()
     if not (child := os.fork()):
         signal.alarm(60)
         try:
@@ -68,14 +70,16 @@ for job in jobs:
             print(error.next_step, flush=True)
         os._exit(0)
     assert os.waitpid(child, 0)[1] == 0
+    fedpca.read("t.csv")
 """
 
 
 def test_a_forked_child_gets_a_result_or_advice_and_never_hangs(tmp_path):
     command = [sys.executable, "-W", "ignore", "-c", FORKING]
-    arrays, table = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
+    arrays, table, graph = subprocess.check_output(command, cwd=tmp_path, text=True).splitlines()
     assert arrays == "(4, 2)"
     assert "spawn" in table
+    assert "spawn" in graph
 
 
 def test_a_home_needs_locks_and_no_shared_memory(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fedpca.readers.forks import refuse_if_forked
 from fedpca.readers.graphs import described, objects
 from fedpca.readers.graphs.listing import Listing, in_two_modes, named_ends
 from fedpca.readers.graphs.options import GraphOptions
@@ -31,6 +32,7 @@ _BANNER = re.compile(rb"%%?MatrixMarket[^\n]*\n(?:%[^\n]*\n|\r?\n)*([^\n]*)")
 
 
 def read_graph(graph: Any, options: GraphOptions) -> Listing:
+    refuse_if_forked(graph)
     listing = _read(graph, options)
     return in_two_modes(listing) if options.two_mode else listing
 
