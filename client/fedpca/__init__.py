@@ -17,7 +17,7 @@ from fedpca_common.errors import (
 if TYPE_CHECKING:
     from fedpca.api.communities import communities
     from fedpca.api.estimator import PCA
-    from fedpca.api.inspection import read
+    from fedpca.api.inspection import read, write_bounds
     from fedpca.api.results import Communities, Result, Simulation
     from fedpca.api.simulation import simulate
     from fedpca.api.site import Site
@@ -39,6 +39,7 @@ __all__ = [
     "load",
     "read",
     "simulate",
+    "write_bounds",
 ]
 
 _MODULES = {
@@ -49,6 +50,7 @@ _MODULES = {
     "communities": "api.communities",
     "read": "api.inspection",
     "simulate": "api.simulation",
+    "write_bounds": "api.inspection",
 }
 
 

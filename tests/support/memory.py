@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 from fedpca import Result
+from fedpca.readers.bounds import with_bounds
 from fedpca.readers.sources import ReadOptions, open_dataset
 from fedpca.steps.consent import Consent
 from fedpca.steps.conversation import Conversation, Question, conclude
@@ -33,6 +34,7 @@ class MemoryStudy:
     """`log` holds each round with its answers, as they would be on the wire."""
 
     def __init__(self, parts, **options):
+        options = with_bounds(options)
         study, reading, self.limits = split_options(options, StudyOptions, ReadOptions, SiteLimits)
         self.datasets = {f"s{i:03}": open_dataset(part, reading) for i, part in enumerate(parts)}
         self.plan = Plan.draft("study", self.datasets, study)

@@ -20,6 +20,8 @@ def plans():
             yield Plan.draft("x", "abc", StudyOptions(method=method, **{name: value}))
         except InputError:
             continue
+    private = StudyOptions(k=1, epsilon=1, bounds=[("x", 0, 1)], standardize=True)
+    yield Plan.draft("x", "abc", private)
 
 
 def arrays(declared):

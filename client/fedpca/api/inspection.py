@@ -1,21 +1,26 @@
 """A look at a site's data, offline: how it is read, what could leave, and which limits it meets."""
 
+import os
 from dataclasses import replace
 from importlib import import_module
 from itertools import compress
+from pathlib import Path
 from typing import Any
 
+from fedpca.output.files import write_csv
 from fedpca.readers.dataset import Dataset
 from fedpca.readers.sources import ReadOptions, open_dataset
 from fedpca.readers.tables.table import Table
 from fedpca.steps.consent import Consent
 from fedpca.steps.features import table
 from fedpca.steps.limits import SiteLimits
+from fedpca.steps.private import admission
 from fedpca.steps.study import Study
 from fedpca.steps.totals import own_table
 from fedpca_common.arrays import pack_json
 from fedpca_common.errors import InputError, RefusedError, some_of
 from fedpca_common.options import split_options
+from fedpca_common.protocol.bounds import check_width
 from fedpca_common.protocol.plan import Plan, StudyOptions
 
 
@@ -25,6 +30,18 @@ def read(data: object, **options: Any) -> Dataset:
     Its `describe()` says how each column was read.
     """
     return open_dataset(data, *split_options(options, ReadOptions))
+
+
+def write_bounds(data: object, path: str | os.PathLike[str], **options: Any) -> None:
+    """Write a template for `bounds`: the names of a table's features, and none of its values."""
+    import polars as pl
+
+    if Path(path).exists():
+        raise InputError(f"{path} already exists.", "Choose another file for the bounds.")
+    found = admission.require_table(read(data, **options))
+    check_width(len(found.features), found.source)
+    empty = {"low": pl.lit(None, pl.Float64), "high": pl.lit(None, pl.Float64)}
+    write_csv(Path(path), pl.DataFrame({"feature": found.features}).with_columns(**empty))
 
 
 def check(dataset: Dataset, study: StudyOptions, limits: SiteLimits) -> list[str]:
@@ -49,7 +66,16 @@ def draft_plan(dataset: Dataset, study: StudyOptions) -> Plan:
     return Plan.draft("check", ("a", "b", "c"), study)
 
 
+def _private_verdicts(dataset: Dataset, plan: Plan, limits: SiteLimits) -> list[str]:
+    alone = Study[Any, Any](plan, dataset, limits)
+    admission.run(alone)
+    return ["met      every feature has bounds, and no row is set aside", *alone.notes]
+
+
 def _verdicts(dataset: Dataset, plan: Plan, limits: SiteLimits) -> list[str]:
+    if plan.epsilon:
+        return _private_verdicts(dataset, plan, limits)
+
     def verdict(met: bool, rule: str, otherwise: str) -> str:
         return f"met      {rule}" if met else f"NOT MET  {rule}: {otherwise}"
 

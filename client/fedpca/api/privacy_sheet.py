@@ -14,6 +14,7 @@ from fedpca.steps.limits import SiteLimits
 from fedpca.steps.study import Study
 from fedpca_common.errors import InputError
 from fedpca_common.protocol.plan import StudyOptions
+from fedpca_common.steps.order import steps_of
 from fedpca_common.storage.files import atomic_file
 
 
@@ -30,7 +31,7 @@ def write_sheet(
     dataset = dataset.within(limits.min_nonzero)
     plan = draft_plan(dataset, options)
     study = Study[Any, Any](plan, dataset, replace(limits, min_sites=len(plan.sites)))
-    import_module(f"fedpca.steps.guards.{dataset.kind}").run(study)
+    import_module(f"fedpca.steps.{steps_of(plan, dataset.kind)[0].module}").run(study)
     consent = Consent.of(plan, dataset)
     own = {
         "consent": [

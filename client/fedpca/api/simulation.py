@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from fedpca.api.embedded import embedded_coordinator
 from fedpca.api.results import Result, Simulation
+from fedpca.readers.bounds import with_bounds
 from fedpca.readers.dataset import Dataset
 from fedpca.readers.sources import ReadOptions, open_dataset
 from fedpca.readers.tables.readers import no_such_column
@@ -47,6 +48,7 @@ def simulate(
     `read` returns. A site is named by its key, or its file's stem, or its position. `options` are
     those of `fedpca simulate`. The sites divide `memory` among them.
     """
+    options = with_bounds(options)
     study, reading, limits = split_options(options, StudyOptions, _ReadingForAll, SiteLimits)
     study = replace(study, standardize=study.standardize or bool(reading.categorical))
     progress = progress or Progress()

@@ -13,6 +13,7 @@ from typing import Any, Self
 import filelock
 
 from fedpca.api.results import Result
+from fedpca.readers.bounds import with_bounds
 from fedpca.readers.opening import listed
 from fedpca.readers.sources import ReadOptions, open_dataset
 from fedpca.site.connection import Connection, StudyKey
@@ -92,7 +93,7 @@ class Site:
         **options: Any,
     ) -> Status:
         """Open a study. `deadline` is in days, and `options` are those of `StudyOptions`."""
-        (chosen,) = split_options(options, StudyOptions)
+        (chosen,) = split_options(with_bounds(options), StudyOptions)
         plan = Plan.draft(study, sites, chosen, deadline)
         with self.connect() as connection:
             return connection.create(plan)

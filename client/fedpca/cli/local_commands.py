@@ -11,9 +11,10 @@ from fedpca.cli.options import OutFolder, Overwrite, take_options, with_options
 from fedpca.cli.terminal import TerminalProgress, print_report_link, print_summary
 from fedpca.output.options import SaveOptions
 from fedpca.output.report.account import counted, size_text
+from fedpca.readers.bounds import with_bounds
 from fedpca.readers.sources import ReadOptions, open_dataset
 from fedpca.steps.limits import SiteLimits
-from fedpca_common.commands import AsJson, print_table
+from fedpca_common.commands import AsJson, print_next, print_table
 from fedpca_common.options import split_options
 from fedpca_common.protocol.plan import StudyOptions
 
@@ -64,6 +65,10 @@ def check(
         Path | None, typer.Option(help="Write a sheet for a privacy officer to this HTML file.")
     ] = None,
     overwrite: Overwrite = False,
+    write_bounds: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write a template for --bounds, with names alone."),
+    ] = None,
     **options: Any,
 ) -> None:
     """Show how data is read, what could leave, and which limits it meets. It works offline.
@@ -72,6 +77,15 @@ def check(
     """
     from fedpca.api import inspection
 
+    if write_bounds:
+        inspection.write_bounds(data, write_bounds, **take_options(options, ReadOptions))
+        print(
+            f"Wrote {write_bounds}. Fill in each feature's low and high from what is known without "
+            "the data, since the bounds are public."
+        )
+        plan = ("--sites", "A,B,C", "--epsilon", 1, "--bounds", write_bounds)
+        return print_next("at one of the sites", "fedpca", "create", "STUDY", *plan)
+    options = with_bounds(options)
     reading, limits, study = split_options(options, ReadOptions, SiteLimits, StudyOptions)
     dataset = open_dataset(data, reading)
     print("\n".join(inspection.check(dataset, study, limits)))

@@ -51,6 +51,7 @@ def with_options(*groups: type) -> Callable[[_Command], _Command]:
             for item in options_of(group):
                 # Typer takes a repeated flag only as a list.
                 kind: Any = list[str] if item.type == Sequence[str] else item.type
+                kind = Path | None if item.name == "bounds" else kind
                 option = typer.Option(
                     *item.flags,
                     help=item.help.text,

@@ -57,6 +57,10 @@ class Partitioned(Matrix):
         changes: dict[int, Any] = {i: partial(take_rows, part) for i, part in own.items()}
         return self._changed(changes, [len(part) for part in own.values()])
 
+    def summed(self, work: Work[T], add: Callable[[T, T], T]) -> T:
+        """Any other sum over the blocks."""
+        return self._total(work, add)
+
     def cells(self) -> Array:
         """All rows as one array, for a small matrix."""
         return np.vstack(list(self._each(_cells)))

@@ -32,6 +32,10 @@ class Consent:
             )
         listing = import_module(f"fedpca.steps.features.{self.dataset.kind}")
         features = listing.describe(self.plan, self.dataset)
+        if bounds := self.plan.bounds:
+            ranges = [f"{name[:60]!r} from {low:g} to {high:g}" for name, low, high in bounds[:8]]
+            features += f" Cells are clipped to the plan's bounds: {', '.join(ranges)}"
+            features += ", and more (`fedpca status --json`)." if bounds[8:] else "."
         return [*lines, features, "Rows, IDs, labels and scores stay here."]
 
     def text(self, site: str, notes: Sequence[str] = (), new_peers: Container[str] = ()) -> str:
@@ -62,11 +66,25 @@ class Consent:
             *notes,
             *_cautions(self.plan),
             f"The other sites get the result, and: {'; '.join(told)}.",
-            "The result describes the pooled data, and can show that a known person took part.",
+            _guarantee(self.plan),
         ]
 
 
+def _guarantee(plan: Plan) -> str:
+    if not plan.epsilon:
+        return "The result describes the pooled data, and can show that a known person took part."
+    return (
+        f"The study has differential privacy with ε = {plan.epsilon:g} and δ = {plan.delta:g}, for "
+        "adding or removing one row, against the coordinator together with any one other site."
+    )
+
+
 def _cautions(plan: Plan) -> list[str]:
+    if plan.epsilon:
+        return [
+            "Of what is masked, the coordinator can read only the noisy sum over all sites, and "
+            "so the components."
+        ]
     if not plan.masked:
         return [
             "The coordinator can read this site's basis. With it, someone who holds a person's "

@@ -59,6 +59,14 @@ class SiteLimits:
     keep_relatives: Annotated[bool, Help("Do not set aside close relatives and repeated rows.")] = (
         False
     )
+    max_epsilon: Annotated[
+        float | None,
+        Help(
+            "Take part only with differential privacy, and while the ε of all this site's "
+            "studies adds up to no more than this.",
+            within=(0, 1e6),
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         check_options(self)
@@ -77,6 +85,11 @@ class SiteLimits:
 
     def check_rows(self, plan: Plan, source: str, n_rows: int) -> None:
         """Refuse a study before anything is sent."""
+        if self.max_epsilon is not None and not plan.epsilon:
+            raise RefusedError(
+                "The study has no differential privacy, and --max-epsilon demands it.",
+                "Ask for a study with --epsilon and --bounds.",
+            )
         if len(plan.sites) < self.min_sites:
             raise RefusedError(
                 f"The study has {len(plan.sites)} sites, and this site takes part only among "
@@ -84,7 +97,8 @@ class SiteLimits:
                 "sum.",
                 f"If your privacy officer accepts the risk, pass --min-sites {len(plan.sites)}.",
             )
-        if n_rows < self.min_rows:
+        # Noise hides the rows of a small site too, and a refusal would tell of their number.
+        if n_rows < self.min_rows and not (plan.epsilon and self.min_rows <= SiteLimits.min_rows):
             raise RefusedError(
                 f"{source} has {n_rows} rows to fit, and this site takes part only with "
                 f"{self.min_rows} or more.",

@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from fedpca_common import limits
 from fedpca_common.errors import InputError, RefusedError
 from fedpca_common.options import Help, Option, check_options, check_range, options_of
+from fedpca_common.protocol.bounds import Bounds, checked_bounds
 from fedpca_proto.v1 import plan_pb2
 
 Method = Literal["auto", "exact", "one-shot"]
@@ -36,6 +37,10 @@ METHODS: dict[Method, Traits] = {
     "one-shot": Traits(pooled=False, uses_bases=True),
 }
 DEFAULT_DEADLINE_DAYS = 7.0
+#: All that differential privacy covers. Any other option is refused beside --epsilon.
+_PRIVATE_OPTIONS = frozenset(
+    {"epsilon", "delta", "bounds", "k", "method", "encrypt", "standardize", "features", "transform"}
+)
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")
 
@@ -161,9 +166,25 @@ class StudyOptions:
             "With --prune: compare each variant with this many that follow it.", within=(1, 1_000)
         ),
     ] = 100
+    epsilon: Annotated[
+        float | None,
+        Help("Give a table differential privacy with this ε. Needs --bounds.", within=(0.01, 1e3)),
+    ] = None
+    delta: Annotated[
+        float, Help("With --epsilon: the δ of the guarantee.", within=(1e-15, 1e-3))
+    ] = 1e-6
+    bounds: Annotated[
+        Bounds | None,
+        Help(
+            "With --epsilon: a CSV file of each feature's public range. "
+            "`fedpca check --write-bounds` writes a template.",
+            metavar="FILE",
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         check_options(self)
+        self._check_privacy()
         if self.prune and not self.pooled:
             raise InputError(
                 "--prune needs masked sums over the sites, and one-shot shares none.",
@@ -174,6 +195,35 @@ class StudyOptions:
         for option in self.changed:
             if option.name.startswith("prune_") and not self.prune:
                 raise InputError(f"{option.flags[0]} has no effect without --prune.", "Add it.")
+
+    def _check_privacy(self) -> None:
+        if self.epsilon is None:
+            for option in self.changed:
+                if option.name in ("delta", "bounds"):
+                    raise InputError(
+                        f"{option.flags[0]} has no effect without --epsilon.", "Add it."
+                    )
+            return
+        for option in self.changed:
+            if option.name not in _PRIVATE_OPTIONS or not self.pooled:
+                flag = option.flags[0] if self.pooled else f"--method {self.method}"
+                raise InputError(
+                    f"Differential privacy does not cover {flag}.",
+                    "Create the study without that option, or without --epsilon.",
+                )
+        if self.bounds is None:
+            raise InputError(
+                "--epsilon needs --bounds, the public range of each feature of a table. "
+                "Genotypes are too wide for it.",
+                "`fedpca check DATA --write-bounds FILE` writes a template.",
+            )
+        object.__setattr__(self, "epsilon", float(self.epsilon))
+        object.__setattr__(self, "bounds", bounds := checked_bounds(self.bounds))
+        if self.k > len(bounds):
+            raise InputError(
+                f"K is {self.k}, but --bounds has only {len(bounds)} features.",
+                f"Create the study with -k {len(bounds)} or less.",
+            )
 
     @property
     def changed(self) -> list[Option]:

@@ -47,6 +47,7 @@ class SiteSummary(_Record):
     imputed_cells: int
     #: How many rows were set aside, by reason.
     set_aside: Mapping[str, int] | None = field(default=None, metadata=_OPTIONAL)
+    clipped_cells: int | None = field(default=None, metadata=_OPTIONAL)
     not_shared: Sequence[str] | None = field(default=None, metadata=_OPTIONAL)
     rare: Sequence[str] | None = field(default=None, metadata=_OPTIONAL)
     dropped: Dropped | None = field(default=None, metadata=_OPTIONAL)
@@ -85,6 +86,8 @@ class Summary(_Record):
     #: Set where the deadline left only an estimate, beside each component's relative residual.
     unfinished: str | None = field(default=None, metadata=_OPTIONAL)
     component_residuals: Sequence[float] | None = field(default=None, metadata=_OPTIONAL)
+    #: With differential privacy: ε, δ, the clipping, and which components are `above_noise`.
+    privacy: Mapping[str, Any] | None = field(default=None, metadata=_OPTIONAL)
     transform: str | None = field(default=None, metadata=_OPTIONAL)
     matched_by: str | None = field(default=None, metadata=_OPTIONAL)
     shared_variants: int | None = field(default=None, metadata=_OPTIONAL)

@@ -5,6 +5,7 @@ from fedpca_common.protocol.rounds import Round, Step
 from fedpca_common.steps import (
     average,
     features,
+    private,
     products,
     pruning,
     refill,
@@ -18,6 +19,8 @@ KINDS = ("table", "genotypes")
 
 def steps_of(plan: Plan, kind: str) -> list[Step]:
     """In order, for one of the `KINDS` of data."""
+    if plan.epsilon:
+        return private.steps(plan)
     steps = [Step(f"guards.{kind}", local=True), features.step(plan, kind)]
     steps += [secret.STEP] * plan.masked
     steps += [relatives.STEP] * plan.relatives

@@ -70,6 +70,8 @@ def verdict(summary: Summary) -> str:
         f"{counted(summary['k'], 'principal component')} of {summary['n_rows']:,} rows and "
         f"{counted(summary['n_features'], 'feature')} at {len(summary['sites'])} sites"
     )
+    if privacy := summary.get("privacy"):
+        return _private_verdict(what.replace(" of ", " of about ", 1), privacy)
     if is_average(summary):
         return f"{what}, averaged from the sites' own in one shot: {_one_shot_trust(summary)}."
     target = "the PCA of the pooled rows"
@@ -85,6 +87,16 @@ def verdict(summary: Summary) -> str:
             return f"Unfinished: an estimate of {what}, with residuals up to {residuals[-1]:.1e}."
         return f"{what}, equal to {target} up to a relative residual of {residuals[-1]:.1e}."
     return f"{what}, equal to {target} up to rounding."
+
+
+def _private_verdict(what: str, privacy: Summary) -> str:
+    clear, k = sum(privacy["above_noise"]), len(privacy["above_noise"])
+    which = {0: "No component stands", 1: "PC1 stands"}.get(clear, f"PC1 to PC{clear} stand")
+    advice = f"; do not rely on {'the rest' if clear else 'them'}" * (clear < k)
+    return (
+        f"{what}, with differential privacy (ε = {privacy['epsilon']:g}, "
+        f"δ = {privacy['delta']:g}). {which} above the added noise{advice}."
+    )
 
 
 def _one_shot_trust(summary: Summary) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fedpca.steps.ledger import hash_texts
+from fedpca.steps.private import spending
 from fedpca.steps.study import Study
 from fedpca_common.arrays import Array, pack_json
 from fedpca_common.errors import RefusedError
@@ -76,6 +77,7 @@ def set_aside_later(study: Study[Any, Any], rows: Array, reason: Reason, hashes:
 
 def recheck(study: Study[Any, Any]) -> None:
     """Another study may have begun at this site while the user read the plan."""
+    spending.check(study)
     if study.ledger and not study.ledger.still_holds():
         raise RefusedError(
             "Another study of nearly the same rows began at this site just now. Nothing was sent.",

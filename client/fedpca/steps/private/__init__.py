@@ -1,0 +1,1 @@
+"""A study with differential privacy, as a site takes part in it."""

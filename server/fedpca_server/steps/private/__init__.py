@@ -1,0 +1,1 @@
+"""A study with differential privacy, as the coordinator runs it."""
