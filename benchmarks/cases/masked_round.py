@@ -20,7 +20,7 @@ import numpy as np
 from benchmarks.deployment import deployment
 from benchmarks.harness import Measure, Row, call
 from fedpca import Site, StudyFailedError
-from fedpca_common.crypto import fixedpoint
+from fedpca_common.crypto.packing import Packing
 from fedpca_common.steps.products import PRODUCT
 from fedpca_common.transport.parcel import CHUNK_BYTES
 
@@ -36,14 +36,15 @@ def install(rows: int, columns: int, count: int) -> None:
     from fedpca_server.steps.products import solve
 
     def timed_rounds(study):
-        block, seconds = np.random.default_rng(0).uniform(-0.3, 0.3, (rows, columns)), []
+        block = np.random.default_rng(0).integers(-127, 128, (rows, columns), np.int8)
+        packing, seconds = Packing(1.0, 1), []
+        question = {"block": block, "single": np.uint8(1), "overlaps": np.zeros((0, 0))}
         for _ in range(count):
             start = time.perf_counter()
-            question = {"block": block, "bits": np.array(64), "overlaps": np.zeros((0, 0))}
-            reply = yield from study.ask(PRODUCT, question, d=rows, b=columns, word="u8")
-            total = fixedpoint.decode(reply.total["product"])
+            reply = yield from study.ask(PRODUCT, question | packing.question(), m=block.size)
+            total = packing.unpack(reply.total, block.shape, np.float64)
             seconds.append(time.perf_counter() - start)
-        assert np.allclose(total[::7], SITES * block[::7], rtol=0, atol=1e-15)
+        assert np.array_equal(total[::7], SITES * block[::7].astype(float))
         raise StudyFailedError(str(statistics.median(seconds)))
 
     solve.run = timed_rounds
@@ -58,7 +59,10 @@ def _echo(home) -> None:
         while True:
             yield from answer(
                 PRODUCT,
-                lambda asked: {"product": fixedpoint.encode(asked["block"]), "stop": words(0)},
+                lambda asked: {
+                    **Packing.of(asked).pack(asked["block"].astype("f4")),
+                    "stop": words(0),
+                },
             )
 
     solve.run = echo
@@ -87,7 +91,7 @@ def _bare_site(home, port: int, count: int, barrier) -> None:
         for _ in range(count):
             barrier.wait()
             payload = b"".join(channel.unary_stream("/B/Down")(b""))
-            channel.stream_unary("/B/Up")(_chunks(payload))
+            channel.stream_unary("/B/Up")(_chunks(payload * 8))
         barrier.wait()
 
 
@@ -95,7 +99,7 @@ def bare_grpc(shape: tuple[int, int, int]) -> float:
     from fedpca_server.services.tls import fixed_credentials
     from fedpca_server.state import Settings
 
-    payload, count = np.ones(shape[:2]).tobytes(), shape[2]
+    payload, count = np.ones(shape[:2], np.int8).tobytes(), shape[2]
     handlers = {
         "Down": grpc.unary_stream_rpc_method_handler(lambda *_: _chunks(payload)),
         "Up": grpc.stream_unary_rpc_method_handler(lambda sent, _: b"%d" % sum(map(len, sent))),

@@ -13,7 +13,7 @@ MASKED = [
     "frequency",
     "counts",
     "totals",
-    "vote",
+    "glance",
     "sketch",
     "order",
     "check",

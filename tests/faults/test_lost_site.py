@@ -57,7 +57,7 @@ def test_at_the_deadline_the_others_get_the_estimate_so_far(cluster, monkeypatch
     with pytest.raises(StudyFailedError, match="only the estimate so far") as late:
         cluster.sites["a"].join("study", PARTS[0], consent=True)
     result = late.value.result
-    assert late.value.exit_code == 4
+    assert late.value.status == 4
     assert result.summary["stopped"] == "deadline"
     assert len(result.summary["component_residuals"]) == result.components.shape[1]
     assert sin_theta(result.components[:, :1], svd_pca(np.vstack(PARTS[:3]), 1)[0]) < 0.05

@@ -75,14 +75,19 @@ def test_relatives_are_those_that_king_finds(tmp_path):
     }
     cohort = open_dataset(bed, ReadOptions())
     pairs, kinship = close_pairs(cohort, cohort.offered())
-    found = {tuple(sorted(pair)): value for pair, value in zip(pairs.tolist(), kinship, strict=True)}
+    found = {
+        tuple(sorted(pair)): value for pair, value in zip(pairs.tolist(), kinship, strict=True)
+    }
     assert len(expected) == 6
     assert found == pytest.approx(expected, abs=1e-5)
 
 
 def test_relatives_are_set_aside_and_still_get_scores(tmp_path):
     pooled = with_families(POOLED, np.random.default_rng(0))
-    parts = [pooled.people(part) for part in (np.r_[:20, 40:150:3], np.r_[20:30, 41:150:3], np.r_[30:40, 42:150:3])]
+    parts = [
+        pooled.people(part)
+        for part in (np.r_[:20, 40:150:3], np.r_[20:30, 41:150:3], np.r_[30:40, 42:150:3])
+    ]
     result = MemoryStudy(write_sites(tmp_path, parts), k=3).run()[0]
     result.save(tmp_path / "out", report=False)
     rows = [line.split(",") for line in (tmp_path / "out/rows.csv").read_text().splitlines()]

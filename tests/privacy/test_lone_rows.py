@@ -11,7 +11,7 @@ from sklearn.datasets import load_wine
 from fedpca import RefusedError
 from fedpca_common.crypto import fixedpoint
 from support.memory import MemoryStudy
-from support.rebuilding import sums
+from support.rebuilding import products_seen, sums
 
 OPEN = {"max_leverage": 1, "min_nonzero": 0}
 
@@ -59,7 +59,8 @@ def one_huge_cell(parts):
 
 
 @pytest.mark.parametrize(
-    "plant", [flag_in_all_but_one, two_columns_that_differ_once, the_same_entered_twice, one_huge_cell]
+    "plant",
+    [flag_in_all_but_one, two_columns_that_differ_once, the_same_entered_twice, one_huge_cell],
 )
 def test_a_row_that_stands_alone_is_not_in_the_covariance(plant):
     parts = patients()
@@ -139,8 +140,10 @@ def test_the_watch_stops_before_a_row_of_wide_counts_comes_out():
         except RefusedError as error:
             assert "would have shown" in error.cause
         site = study.studies["s000"]
-        found = [fixedpoint.decode(total["product"]) for _, total in sums(study, "product")]
-        basis = np.linalg.qr(site.rotate(np.hstack([np.ones((site.space, 1)), *found]), back=True))[0]
+        found = [product for _, product in products_seen(study, "product")]
+        basis = np.linalg.qr(site.rotate(np.hstack([np.ones((site.space, 1)), *found]), back=True))[
+            0
+        ]
         row = (secret - site.scaling.center)[site.scaling.used]
         return np.linalg.norm(basis.T @ row) / np.linalg.norm(row)
 

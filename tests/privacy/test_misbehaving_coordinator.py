@@ -61,7 +61,12 @@ def extra_rounds(asked):
 
 
 FAULTS = {
-    "wider round": ("product", lambda r: each(with_arrays(r, block=np.eye(320, 17))), 4, "17 col"),
+    "wider round": (
+        "product",
+        lambda r: each(with_arrays(r, block=np.eye(320, 17, dtype="i1"))),
+        4,
+        "17 col",
+    ),
     "extra round": ("product", extra_rounds, 7, "does not allow"),
     "whole matrix": ("product", lambda r: each([replace(r, kind="scatter")]), 4, "'scatter'"),
     "readable basis": ("product", lambda r: each([replace(r, kind="basis")]), 4, "'basis'"),

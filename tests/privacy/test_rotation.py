@@ -23,7 +23,9 @@ def test_it_is_orthogonal_and_spreads_each_feature(dim):
     assert np.abs(turned).max() < 6 / np.sqrt(dim)
 
 
-@pytest.mark.parametrize("options", [{}, {"method": "exact"}, {"method": "one-shot", "encrypt": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "exact"}, {"method": "one-shot", "encrypt": True}]
+)
 def test_the_coordinator_cannot_read_the_pooled_or_any_sites_directions(options):
     parts = spiked(np.random.default_rng(0), [600] * 3, 640, (30.0, 20.0))
     study = MemoryStudy(parts, k=2, **options)
@@ -45,7 +47,12 @@ def test_each_study_has_a_seed_of_its_own_which_the_coordinator_never_sees():
         study = MemoryStudy(parts, k=2)
         study.run()
         (seed,) = {site.memory["seed"].tobytes() for site in study.studies.values()}
-        sent = [a for asked, answers in study.log for arrays in (asked.question, *answers.values()) for a in arrays.values()]
+        sent = [
+            a
+            for asked, answers in study.log
+            for arrays in (asked.question, *answers.values())
+            for a in arrays.values()
+        ]
         assert not any(seed[:8] in array.tobytes() for array in sent)
         seeds.add(seed)
     assert len(seeds) == 2

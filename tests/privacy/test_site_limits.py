@@ -43,7 +43,7 @@ def test_one_shot_refuses_a_basis_that_shows_a_row(case, cause, encrypt):
 def test_the_default_goes_on_without_bases(case):
     federation = MemoryStudy(case(), k=4)
     result = federation.run()[0]
-    assert federation.kinds == ["features", "seed", "counts", "totals", "vote", "scatter"]
+    assert federation.kinds == ["features", "seed", "counts", "totals", "glance", "scatter"]
     assert result.summary["agreement"] is None
     assert sin_theta(result.components, svd_pca(np.vstack(case()), 4)[0]) < 1e-8
 

@@ -3,6 +3,8 @@
 import numpy as np
 
 from fedpca_common.crypto import fixedpoint
+from fedpca_common.crypto.packing import Packing
+from fedpca_common.linalg.averaging import rough_probe
 from fedpca_server.steps.study import sum_answers
 
 
@@ -14,20 +16,30 @@ def sums(study, kind):
     return [(question, total) for question, total in asked if not total.get("stop")]
 
 
+def products_seen(study, kind):
+    """Each question and opened sum of this kind, as columns."""
+    site = study.studies["s000"]
+    for question, total in sums(study, kind):
+        if "step" not in question:
+            yield question.get("block"), fixedpoint.decode(total["product"])
+            continue
+        block = question.get("block", rough_probe(site.space, study.plan.k))
+        if (product := Packing.of(question).unpack(total, block.shape, np.float64)) is not None:
+            yield block, product
+
+
 def vectors_seen(study):
     """The coordinator's questions and sums as columns, still under the rotation."""
     columns = [np.empty((study.studies["s000"].space, 0))]
-    for kind in ("sketch", "check", "product", "scatter"):
-        for question, total in sums(study, kind):
-            columns += [question["block"]] if "block" in question else []
-            columns.append(fixedpoint.decode(total["product"]))
+    for kind in ("sketch", "glance", "check", "product", "scatter"):
+        columns += [a for pair in products_seen(study, kind) for a in pair if a is not None]
     return np.hstack(columns).astype(np.float64)
 
 
 def span(columns):
     columns = columns / np.linalg.norm(columns, axis=0)
     values, vectors = np.linalg.eigh(columns.T @ columns)
-    kept = values > 1e-7 * values[-1]
+    kept = values > 1e-11 * values[-1]
     return (columns @ (vectors[:, kept] / np.sqrt(values[kept]))).astype(np.float32)
 
 

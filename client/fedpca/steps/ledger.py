@@ -36,11 +36,8 @@ class Ledger:
     _last: tuple[Arrays, Array, Array, int] | None = None
 
     def keyed(self, values: Array) -> Array:
-        """Equal values are numbered, so that each row has a hash of its own."""
-        order = np.argsort(values, kind="stable")
-        blocks = np.empty((len(values), 2), "<u8")
+        blocks = np.zeros((len(values), 2), "<u8")
         blocks[:, 0] = values
-        blocks[order, 1] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
         cipher = Cipher(algorithms.AES(self.key), modes.ECB()).encryptor()
         return np.frombuffer(cipher.update(blocks.tobytes()), "<u8")[::2]
 
@@ -91,7 +88,10 @@ class _Groups:
     """The site's rows, with those that only earlier studies had, by the studies they were in."""
 
     def __init__(self, hashes: Array, past: Mapping[str, Arrays], way: str) -> None:
-        held = {uid: memory[way] for uid, memory in past.items() if way in memory}
+        self._values = hashes
+        self._past = [memory[way] for memory in past.values() if way in memory]
+        held = {uid: _numbered(memory[way]) for uid, memory in past.items() if way in memory}
+        hashes = _numbered(hashes)
         everyone = np.unique(np.concatenate([hashes, *held.values()]))
         group, self._histories = np.zeros(len(everyone), np.int64), [set[str]()]
         for uid, members in held.items():
@@ -117,3 +117,40 @@ class _Groups:
                 fitted[inside] = False
             else:
                 fitted[secrets.SystemRandom().sample(list(inside), int(short))] = False
+        self._mend_sums(fitted, least)
+
+    def _mend_sums(self, fitted: Array, least: int) -> None:
+        """Different people can have equal rows, and then studies can add up that seem to overlap."""
+        studies = [self._values[fitted], *self._past]
+        if len(studies) < 3 or len(np.unique(studies[0])) == len(studies[0]):
+            return
+        values, codes = np.unique(np.concatenate(studies), return_inverse=True)
+        codes_of = np.split(codes, np.cumsum([len(study) for study in studies[:-1]]))
+        counts = np.column_stack([np.bincount(c, minlength=len(values)) for c in codes_of])
+        left = _unexplained(counts)
+        if 0 < np.abs(left).sum() < least:
+            rows = np.flatnonzero(fitted)
+            if left.min() < 0:
+                drawn = secrets.SystemRandom().sample(list(rows), min(least, len(rows)))
+                fitted[drawn] = False
+            for code in np.flatnonzero(left * (left.min() >= 0)):
+                fitted[rows[codes_of[0] == code][-int(np.ceil(left[code])) :]] = False
+
+
+def _unexplained(counts: Array) -> Array:
+    """The first column less the combination of the others that leaves least of it."""
+    kinds, sizes = np.unique(counts, axis=0, return_counts=True)
+    weight = np.sqrt(sizes)
+    for _ in range(40):
+        mix = np.linalg.lstsq(kinds[:, 1:] * weight[:, None], kinds[:, 0] * weight)[0]
+        weight = np.sqrt(sizes / np.maximum(np.abs(kinds[:, 0] - kinds[:, 1:] @ mix), 1e-9))
+    return np.asarray(np.round(counts[:, 0] - counts[:, 1:] @ mix, 3))
+
+
+def _numbered(hashes: Array) -> Array:
+    """Equal values are numbered, so that each row has a hash of its own."""
+    order, numbered = np.argsort(hashes, kind="stable"), hashes.copy()
+    numbered[order] += (
+        np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
+    ).astype(np.uint64)
+    return numbered

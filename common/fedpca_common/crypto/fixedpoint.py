@@ -1,12 +1,10 @@
 """Real numbers as integers that can be masked and summed.
 
-Counts and products use machine words, scaled by a bound that both ends can compute.
-Column totals have
+Small matrices use machine words, scaled by a bound that both ends can compute. Column totals have
 no bound in advance, and the variance cancels at a large offset, so they use 512-bit integers
 and the subtraction is exact. Overflow is an error, never a clip.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,7 +22,7 @@ _MEAN_BITS = 128
 _PIECE_ENTRIES = 2**15
 
 
-def _overflow() -> StudyFailedError:
+def overflow() -> StudyFailedError:
     return StudyFailedError(
         "A value does not fit the fixed-point range of a masked sum, so it was not sent.",
         "Check that the data has not changed since the study began.",
@@ -50,7 +48,7 @@ def encode(values: Array, bound: float = 1.0, word: str = "u8") -> Array:
     for rows in _pieces(values):
         scaled = np.multiply(values[rows], unit / bound, dtype=np.float64, order="C")
         if not max(scaled.max(initial=0), -scaled.min(initial=0)) <= _HEADROOM * unit:
-            raise _overflow()
+            raise overflow()
         words[rows] = np.rint(scaled, out=scaled)
     return words.view(word)
 
@@ -59,16 +57,6 @@ def decode(words: Array, bound: float = 1.0) -> Array:
     """32-bit words give float32."""
     signed, size = words.view(f"i{words.itemsize}"), bound / _unit(words.dtype)
     return np.asarray(np.multiply(signed, size, dtype=f"f{words.itemsize}"))
-
-
-def product_bound(trace: float, dim: int, word: str) -> float:
-    """No entry of A·v exceeds the trace. The rotation spreads it evenly over its entries."""
-    return trace if word == "u8" else trace * min(1.0, 12 / math.sqrt(dim))
-
-
-def rounding_norm(bound: float, dim: int, sites: int, word: str) -> float:
-    """What rounding at every site adds to a column of the total."""
-    return 0.3 * math.sqrt(sites * dim) * bound / _unit(word)
 
 
 def add(total: Array, term: Array, *, subtract: bool = False) -> None:
@@ -86,7 +74,7 @@ def add(total: Array, term: Array, *, subtract: bool = False) -> None:
 
 def _to_wide(numbers: list[int]) -> Array:
     if max(map(abs, numbers), default=0) >= _WIDE_LIMIT:
-        raise _overflow()
+        raise overflow()
     packed = bytearray().join(n.to_bytes(_WIDE_BYTES, "little", signed=True) for n in numbers)
     return np.frombuffer(packed, WIDE)
 

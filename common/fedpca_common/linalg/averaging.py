@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from fedpca_common.arrays import Array
+from fedpca_common.crypto.secret import SharedSecret
 from fedpca_common.linalg.eigensolver import (
     Eigenpairs,
     block_width,
@@ -89,18 +90,20 @@ def sketch_width(dim: int, k: int, sites: int) -> int | None:
     return width if dim * width <= SKETCH_ENTRIES or width <= 4 * block_width(k) else None
 
 
-def rough_width(dim: int, k: int) -> int:
-    """Columns of a product that finds the top of P, if the sites agree on it."""
-    return min(dim, block_width(k))
+def rough_probe(dim: int, k: int) -> Array:
+    """Columns whose product finds the top of P, if the sites agree on it. No one need send them."""
+    width = min(dim, block_width(k))
+    draws = SharedSecret(bytes(32)).words("probe", -(-dim * width // 4)).view("<i2")
+    return polish(draws[: dim * width].reshape(dim, width).astype(np.float64))
 
 
-def nystrom(probe: Array, product: Array, k: int) -> Average:
+def nystrom(probe: Array, product: Array, k: int, noise: float = 0.0) -> Average:
     """The average from P·probe, for a generic orthonormal probe.
 
     It is exact if the probe is wider than P's rank. The shift keeps the small
-    matrix positive definite in spite of rounding.
+    matrix positive definite in spite of rounding, which adds `noise` to each entry.
     """
-    shift = 1e-14 * np.sqrt(probe.shape[1]) * np.linalg.norm(product) + 1e-16
+    shift = np.sqrt(probe.shape[1]) * (1e-14 * np.linalg.norm(product) + 4 * noise) + 1e-16
     shifted = product + shift * probe
     values, vectors = descending_eigh(probe.T @ shifted)
     factor = shifted @ (vectors / np.sqrt(np.maximum(values, shift / 2)))

@@ -138,6 +138,7 @@ class Davidson:
             noise = max(0.1, 100 * tol * np.sqrt(dim))
             start[:, : guess.shape[1]] += guess * (np.sqrt(dim / 12) / noise)
         self._begin(start)
+        self.blind = guess is None
 
     def _random(self, count: int, dtype: np.dtype[np.floating]) -> Array:
         columns = self._rng.random((self._dim, count), np.float32).astype(dtype, copy=False)
@@ -152,6 +153,7 @@ class Davidson:
         self._gram, self._small = np.zeros((2, capacity, capacity))
         self._size = self._steps = self.settled = self._kept = self._last = 0
         self.values = self._residuals = np.empty(0)
+        self.blind = False
         self.block = orthonormalize(start, self._rng).astype(start.dtype, copy=False)
 
     def absorb(self, block: Array, product: Array) -> None:
@@ -247,6 +249,18 @@ class Davidson:
         ahead = tall.overlaps(self._images[rows], block.T, block.T[:0])[0]
         last = self._small[rows, self._last : self._size]
         return np.hstack([last, ahead])
+
+    def forecast(self, trace: float) -> tuple[float, float]:
+        """A likely bound on the length of the next products, and the error that they may have."""
+        if self._steps == 0:
+            norm = trace * (min(1.0, 6 / np.sqrt(self._dim)) if self.blind else 1.0)
+        else:
+            recent = self._images[max(self._size - 2 * self._width, 0) : self._size]
+            norm = float(np.sqrt(np.einsum("ij,ij->i", recent, recent, dtype=np.float64).max()))
+            norm = min(trace, 2 * norm * (np.sqrt(self._dim) if self._steps == 1 else 1)) or trace
+        # A Ritz value never exceeds the eigenvalue, so this errs towards precision.
+        allowed = self._tol * self.values[self._k - 1 :][:1].sum() / 2
+        return norm, max(allowed, norm * float(np.finfo(self._basis.dtype).eps) / 16)
 
     def _restart(self) -> None:
         keep = (len(self._basis) - self._width) // 2

@@ -6,7 +6,7 @@ needs no answer: it tells the sites something that later rounds build on, and tr
 question.
 
 Arrays are declared like "u8[d,k]": an element type of the wire and a shape. A name in the shape is
-a size that the study settles. The types "float" and "word" stand for either width.
+a size that the study settles. The types "float", "word" and "short" stand for either width.
 """
 
 from collections.abc import Callable, Mapping
@@ -18,7 +18,7 @@ from fedpca_common.errors import ProtocolError
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.transport.parcel import Layout, Spec, describe, layout_of
 
-_WIDTHS = {"float": ("f4", "f8"), "word": ("u4", "u8")}
+_WIDTHS = {"float": ("f4", "f8"), "word": ("u4", "u8"), "short": ("i1", "i2")}
 
 
 def _parse(declared: str) -> tuple[str, list[str]]:

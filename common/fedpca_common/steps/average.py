@@ -1,5 +1,6 @@
 """The projection average of the sites' bases: readable, masked, or masked and then checked."""
 
+from fedpca_common.crypto import packing
 from fedpca_common.protocol.rounds import Round, Step
 
 BASIS = Round(
@@ -8,7 +9,13 @@ BASIS = Round(
     {"basis": "f8[d,k]", "rows": "i8"},
     masked=False,
 )
-VOTE = Round("vote", "whether it objects to using its basis", {"objection": "u8"})
+GLANCE = Round(
+    "glance",
+    "a rough sketch of its own top directions (its basis) under the secret rotation, or noise if "
+    "its limits forbid that",
+    {**packing.ANSWER, "objection": "u8"},
+    packing.QUESTION,
+)
 SKETCH = Round(
     "sketch",
     "a sketch of its own top directions (its basis) under the secret rotation, if its limits allow",
@@ -22,10 +29,10 @@ ORDER = Round(
 CHECK = Round(
     "check",
     "one product with its rotated scatter matrix and a bound on the rest, which check the average",
-    {"product": "u8[d,k]", "bound": "u8[1]"},
-    {"block": "f8[d,k]"},
+    {**packing.ANSWER, "bound": "u8[1]"},
+    {"block": "i2[d,k]", **packing.QUESTION},
 )
 
 READABLE = Step("average.readable", (BASIS,))
 MASKED = Step("average.masked", (SKETCH, ORDER))
-CHECKED = Step("average.checked", (VOTE, SKETCH, CHECK))
+CHECKED = Step("average.checked", (GLANCE, CHECK))

@@ -6,6 +6,7 @@ Sites answer in the secret rotation. One that will answer no more sends noise, a
 
 import numpy as np
 
+from fedpca_common.crypto import packing
 from fedpca_common.protocol.rounds import Round, Step
 
 #: Numbers of columns. A site objects to each that is past its budget, and the last is no limit.
@@ -24,8 +25,8 @@ PRODUCT = Round(
     "product",
     "otherwise, that matrix times a few of the coordinator's vectors, within its budget and only "
     "while no one or two of its rows carry a direction",
-    {"product": "word[d,b]", "stop": "u8"},
-    {"block": "float[d,b]", "bits": "i8", "overlaps": "f8[w,c]"},
+    {**packing.ANSWER, "stop": "u8"},
+    {"block": "short[d,b]", **packing.QUESTION, "single": "u1", "overlaps": "f8[w,c]"},
     most=lambda plan: plan.max_rounds,
 )
 STEP = Step("products.solve", (SCATTER, PRODUCT))

@@ -16,7 +16,10 @@ from fedpca_proto.v1 import common_pb2
 CHUNK_BYTES = 2**20
 
 _DTYPES: dict[str, np.dtype[Any]] = {
-    **{code: np.dtype("<" + code) for code in ("u1", "u2", "u4", "u8", "i8", "f4", "f8")},
+    **{
+        code: np.dtype("<" + code)
+        for code in ("u1", "u2", "u4", "u8", "i1", "i2", "i8", "f4", "f8")
+    },
     "wide": WIDE,
 }
 _CODES = {dtype: code for code, dtype in _DTYPES.items()}

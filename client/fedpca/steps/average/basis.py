@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fedpca.steps.products.solve import take_block
 from fedpca.steps.study import Study
-from fedpca_common.arrays import Array, Arrays
-from fedpca_common.crypto import fixedpoint
+from fedpca_common.arrays import Array
 from fedpca_common.errors import RefusedError, StudyFailedError
 from fedpca_common.linalg import averaging
 from fedpca_common.linalg.eigensolver import Eigenpairs
@@ -68,7 +66,6 @@ class Basis:
         """This site's weight in the average."""
         return self._study.rows.n_rows / self._study.pooled_rows
 
-    def sketch(self, asked: Arrays, most: int) -> Arrays:
-        block = take_block(self._study, asked, most)
-        term = averaging.projector_product(self.share, self.columns, block)
-        return {"product": fixedpoint.encode(self._study.rotate(term))}
+    def term(self, block: Array) -> Array:
+        """This site's term of the averaged projector times `block`, under the rotation."""
+        return self._study.rotate(averaging.projector_product(self.share, self.columns, block))

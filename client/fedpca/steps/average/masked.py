@@ -1,6 +1,5 @@
 """Sends the site's basis only as its terms of masked sums."""
 
-from functools import partial
 from typing import Any
 
 from fedpca.steps.average.basis import Basis
@@ -24,7 +23,11 @@ def run(study: Study[Any, Any]) -> Turns[None]:
 
     plan = study.plan
     whole = averaging.sketch_width(study.space, plan.k, len(plan.sites))
-    sketch = partial(basis.sketch, most=whole or block_width(plan.k))
+
+    def sketch(asked: Arrays) -> Arrays:
+        block = take_block(study, asked, whole or block_width(plan.k))
+        return {"product": fixedpoint.encode(basis.term(block))}
+
     yield from answer(SKETCH, sketch)
     while not whole and (yield from answer_if_asked(SKETCH, sketch)):
         pass

@@ -4,12 +4,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from fedpca.steps.products import watch
 from fedpca.steps.study import Study, Turns, answer_if_asked, words
 from fedpca_common.arrays import Array, Arrays, take
 from fedpca_common.crypto import fixedpoint
 from fedpca_common.crypto.masking import noise
+from fedpca_common.crypto.packing import Packing, unit_columns
 from fedpca_common.errors import ProtocolError
 from fedpca_common.linalg.eigensolver import block_width, is_narrow
 from fedpca_common.linalg.subspace import is_orthonormal
@@ -31,38 +33,51 @@ def conclude(study: Study[Any, Any], _: Arrays) -> None:
 
 def _scatter(study: Study[Any, Any], _: Arrays) -> Arrays:
     if not watch.allows_scatter(study):
-        return _stop((study.space, study.space), "u8")
+        return {"product": noise((study.space, study.space)), "stop": noise(())}
     study.budget.spend(study.rows.dim)
     whole = study.rotate(study.rotate(study.rows.dense(np.float64)).T)
     return {"product": fixedpoint.encode(whole, study.trace), "stop": words(0)}
 
 
 def _product(study: Study[Any, Any], asked: Arrays) -> Arrays:
-    block, word = (
-        take_block(study, asked, block_width(study.plan.k)),
-        "u4" if asked["bits"] == 32 else "u8",
-    )
+    packing, shape = Packing.of(asked), asked["block"].shape
+    dtype = np.float32 if asked["single"] else np.float64
+    block = take_block(study, asked, block_width(study.plan.k), dtype)
     scores, product = study.rows.scores_and_product(block)
-    if not watch.allows_scores(study, scores, asked["overlaps"]):
-        return _stop(asked["block"].shape, word)
-    study.budget.spend(block.shape[1])
-    bound = fixedpoint.product_bound(study.trace, study.space, word)
-    rotated = study.rotate(product.astype(block.dtype, copy=False))
-    return {"product": fixedpoint.encode(rotated, bound, word), "stop": words(0)}
+    # A block is asked again, in wider words, if its total did not fit. That shows nothing new.
+    digest = words(xxhash.xxh3_64_intdigest(asked["block"].data, hash(study.trace)))
+    if digest != study.scratch.get("block") or "watched" in study.memory:
+        if not watch.allows_scores(study, scores, asked["overlaps"], packing.step):
+            return {**spoiled(packing, shape), "stop": noise(())}
+        study.budget.spend(shape[1])
+        study.scratch["block"] = digest
+    return {**packing.pack(study.rotate(product.astype(dtype, copy=False))), "stop": words(0)}
 
 
-def _stop(shape: tuple[int, ...], word: str) -> Arrays:
+def spoiled(packing: Packing, shape: tuple[int, ...]) -> Arrays:
     """Noise, which spoils the whole sum, so that the other sites' terms do not show either."""
-    return {"product": noise(shape, word), "stop": noise(())}
+    return {"product": noise((packing.words(shape),)), "checksum": noise(())}
 
 
-def take_block(study: Study[Any, Any], asked: Arrays, most: int) -> Array:
-    """The question's vectors, turned back into features."""
-    block = take(asked, "block", "f", study.space, None)
+def checked_block(
+    study: Study[Any, Any], asked: Arrays, most: int, dtype: type[np.floating]
+) -> Array:
+    """The question's vectors, still under the rotation."""
+    if asked["block"].dtype.kind == "i":
+        block = unit_columns(take(asked, "block", "i", study.space, None), dtype)
+    else:
+        block = take(asked, "block", "f", study.space, None)
     if not 1 <= block.shape[1] <= most:
         raise ProtocolError(
             f"The question has {block.shape[1]} columns, and the plan allows {most}."
         )
-    if not is_orthonormal(block, 1e-3):
+    if not is_orthonormal(block, 1e-2):
         raise ProtocolError("The question's columns are not orthonormal.")
-    return study.rotate(block, back=True)
+    return block
+
+
+def take_block(
+    study: Study[Any, Any], asked: Arrays, most: int, dtype: type[np.floating] = np.float64
+) -> Array:
+    """The question's vectors, turned back into features."""
+    return study.rotate(checked_block(study, asked, most, dtype), back=True)

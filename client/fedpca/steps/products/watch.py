@@ -29,17 +29,23 @@ _HALF = 0.55
 _KEPT_SCORES = 2**20
 
 
-def allows_scores(study: Study[Any, Any], scores: Array, overlaps: Array) -> bool:
-    """`overlaps` is the question's, and is described with the round."""
+def allows_scores(study: Study[Any, Any], scores: Array, overlaps: Array, step: float) -> bool:
+    """`overlaps` is the question's, and is described with the round. `step` is its precision."""
     scratch, scores = study.scratch, scores.astype(np.float64)
     past, gram, ahead = _window(scratch, overlaps, scores.shape)
-    whiten = _whitening(gram, 1e-5 if study.rows.single else 1e-11)
+    values, vectors = np.linalg.eigh(gram)
+    real = values > max((1e-5 if study.rows.single else 1e-11) * values.max(initial=0), 30 * step)
+    whiten = vectors[:, real] / np.sqrt(values[real])
     known = past @ whiten
-    fresh = _estimate_white(scores - known @ (whiten.T @ ahead), scores, study.pooled_rows)
-    leverage = np.maximum(
-        _squares(known), scratch.get("leverage", 0) * (len(gram) < scratch.get("asked", 0))
-    )
-    leverage = leverage + _squares(fresh)
+    # Questions that add up to nearly no score still show a direction. The pooled Gram matrix is too
+    # coarse for it, so it is estimated like the new ones. What is smaller still is rounding.
+    unclear = np.hstack([past @ vectors[:, ~real], scores - known @ (whiten.T @ ahead)])
+    floor = max(1e-11 * _squares(scores.T).max(), 10 * step**2 / values[real].min(initial=np.inf))
+    fresh = _estimate_white(unclear, floor, study.pooled_rows)
+    leverage = _squares(known) + _squares(fresh)
+    if len(gram) < scratch.get("asked", 0):
+        newest = _estimate_white(unclear[:, -scores.shape[1] :], floor, study.pooled_rows)
+        leverage = np.maximum(leverage, scratch["leverage"] + _squares(newest))
     asked = scratch.get("asked", 0) + scores.shape[1]
 
     if study.limits.max_leverage < 1:
@@ -113,23 +119,21 @@ def _squares(rows: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->i", rows, rows))
 
 
-def _whitening(gram: Array, noise: float, floor: float = 0.0) -> Array:
+def _whitening(gram: Array, floor: float) -> Array:
     values, vectors = np.linalg.eigh(gram)
-    real = values > max(noise * values.max(initial=0), floor)
+    real = values > max(1e-12 * values.max(initial=0), floor)
     return np.asarray(vectors[:, real] / np.sqrt(values[real]))
 
 
-def _estimate_white(fresh: Array, scores: Array, pooled_rows: int) -> Array:
+def _estimate_white(fresh: Array, floor: float, pooled_rows: int) -> Array:
     """This site's rows of the new directions, were those orthonormal over all sites' rows."""
     n, own = len(fresh), fresh.T @ fresh
-    # What is left of scores that the past questions explain in full is rounding.
-    floor = 1e-9 * float(_squares(scores.T).max())
     # The ordinary rows are all but a few, so that one pair cannot hide another.
     count = min(2 * fresh.shape[1], n // 5)
-    ranks = np.argpartition(_squares(fresh @ _whitening(own, 1e-12, floor)), n - count - 1)
+    ranks = np.argpartition(_squares(fresh @ _whitening(own, floor)), n - count - 1)
     unusual = fresh[ranks[n - count :]]
     others = (own - unusual.T @ unusual) * ((pooled_rows - n) / (n - count))
-    return np.asarray(fresh @ _whitening(own + others, 1e-12, floor))
+    return np.asarray(fresh @ _whitening(own + others, floor))
 
 
 def allows_scatter(study: Study[Any, Any]) -> bool:

@@ -24,8 +24,8 @@ from fedpca_common.protocol.summary import SiteSummary, Summary
 
 def conclude(study: Study[Any, Any], outcome: Arrays) -> None:
     study.summary = Summary.unpack(take(outcome, "summary", "u", None))
-    components = study.rotate(take(outcome, "components", "f", study.space, None), back=True)
-    components = polish(components)
+    turned = take(outcome, "components", "f", study.space, None).astype(np.float64)
+    components = polish(study.rotate(turned, back=True))
     if not study.plan.pooled:
         # A feature that no basis holds has loading 0, not the solver's rounding noise.
         components[np.abs(components).max(axis=1) < 1e-10] = 0

@@ -1,10 +1,12 @@
 """Tries the projection average, and accepts it only if it is proven close to pooled PCA."""
 
+import numpy as np
+
 from fedpca_common.crypto import fixedpoint
-from fedpca_common.linalg import proof
-from fedpca_common.linalg.averaging import rough_width
-from fedpca_common.steps.average import CHECK, VOTE
-from fedpca_server.steps.average.masked import sketch_once
+from fedpca_common.crypto.packing import Packing, round_block, unit_columns
+from fedpca_common.linalg import averaging, proof
+from fedpca_common.linalg.eigensolver import polish
+from fedpca_common.steps.average import CHECK, GLANCE
 from fedpca_server.steps.products.budget import is_roomy
 from fedpca_server.steps.products.solve import count_columns
 from fedpca_server.steps.study import Rounds, Study
@@ -14,24 +16,40 @@ _PLAIN_DISAGREEMENT = 0.8
 
 
 def run(study: Study) -> Rounds[None]:
-    plan, trace = study.plan, study.totals.trace
     if study.components is not None:
         return
     # Where the budget is tight, the columns of the bases are better spent on products.
-    if not is_roomy(study) or (yield from study.ask(VOTE)).total["objection"]:
-        return
-    # The check and the refinement make up for a rough average.
-    average = yield from sketch_once(study, rough_width(study.space, plan.k))
-    study.report(product_columns=rough_width(study.space, plan.k))
-    study.average, subspace = average, average.subspace
-    if subspace.shape[1] < plan.k or average.agreement(subspace).min() < _PLAIN_DISAGREEMENT:
-        return
-    reply = yield from study.ask(CHECK, {"block": subspace}, d=study.space, k=plan.k)
-    count_columns(study, plan.k)
-    subspace = reply.question["block"]
-    product = fixedpoint.decode(reply.total["product"], trace)
-    (bound,) = fixedpoint.decode(reply.total["bound"], trace)
-    pairs, sin_theta = proof.check(subspace, product, bound)
-    if sin_theta <= proof.ACCEPTED_SIN_THETA:
-        study.components, study.eigenvalues = pairs.vectors, pairs.values
-        study.report(proven_sin_theta=sin_theta)
+    if is_roomy(study) and (average := (yield from _glance(study))):
+        study.average, subspace = average, average.subspace
+        agreed = average.agreement(subspace) >= _PLAIN_DISAGREEMENT
+        if np.count_nonzero(agreed) == study.plan.k:
+            yield from _check(study, average)
+
+
+def _glance(study: Study) -> Rounds[averaging.Average | None]:
+    """The check and the refinement make up for a rough average."""
+    k, dim, sites = study.plan.k, study.space, len(study.plan.sites)
+    probe = averaging.rough_probe(dim, k)
+    # A random column has the squared length k/dim inside a basis, on average.
+    packing = Packing.choose(min(1, np.sqrt((2 * k + 30) / dim)), 1e-3 / np.sqrt(dim), dim, sites)
+    total = (yield from study.ask(GLANCE, packing.question(), m=packing.words(probe.shape))).total
+    study.report(product_columns=probe.shape[1])
+    product = None if total["objection"] else packing.unpack(total, probe.shape, np.float64)
+    if product is None:
+        return None
+    return averaging.nystrom(probe, product, k, packing.step * np.sqrt(sites / 12))
+
+
+def _check(study: Study, average: averaging.Average) -> Rounds[None]:
+    trace, shape = study.totals.trace, average.subspace.shape
+    packing = Packing.choose(trace, 1e-8 * trace, study.space, len(study.plan.sites))
+    question = {"block": round_block(average.subspace, "i2"), **packing.question()}
+    reply = yield from study.ask(CHECK, question, m=packing.words(shape))
+    count_columns(study, study.plan.k)
+    if (product := packing.unpack(reply.total, shape, np.float64)) is not None:
+        (bound,) = fixedpoint.decode(reply.total["bound"], trace)
+        subspace = polish(unit_columns(reply.question["block"], np.float64))
+        pairs, sin_theta = proof.check(subspace, product, bound)
+        if sin_theta <= proof.ACCEPTED_SIN_THETA:
+            study.components, study.eigenvalues = pairs.vectors, pairs.values
+            study.report(proven_sin_theta=sin_theta)

@@ -28,20 +28,15 @@ def _average(study: Study) -> Rounds[Average]:
     """One product if that fits in a message, and else narrow ones."""
     plan = study.plan
     if width := averaging.sketch_width(study.space, plan.k, len(plan.sites)):
-        return (yield from sketch_once(study, width))
+        rng = np.random.default_rng(0)
+        probe = orthonormalize(rng.random((study.space, width)) - 0.5, rng)
+        return averaging.nystrom(*(yield from _sketch(study, probe, 0.0)), plan.k)
     solver = Davidson(study.space, plan.k, AVERAGE_TOLERANCE)
     while not solver.converged:
         if solver.products == plan.max_rounds:
             raise unsettled()
         solver.absorb(*(yield from _sketch(study, solver.block, solver.residual)))
     return Average.of(solver.result())
-
-
-def sketch_once(study: Study, width: int) -> Rounds[Average]:
-    rng = np.random.default_rng(0)
-    probe = orthonormalize(rng.random((study.space, width)) - 0.5, rng)
-    probe, product = yield from _sketch(study, probe, 0.0)
-    return averaging.nystrom(probe, product, study.plan.k)
 
 
 def _sketch(study: Study, block: Array, residual: float) -> Rounds[tuple[Array, Array]]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fedpca_common.crypto import fixedpoint
+from fedpca_common.crypto.packing import Packing, round_block, unit_columns
 from fedpca_common.errors import DeadlineError, RefusedError, StudyFailedError
 from fedpca_common.linalg.eigensolver import (
     Davidson,
@@ -47,6 +48,7 @@ def resume(study: Study, solver: Davidson, fresh: int) -> None:
     if (start := study.start) is not None:
         block = np.hstack([start, solver.block[:, :fresh]])[:, : block_width(study.plan.k)]
         solver.block = np.linalg.qr(block)[0].astype(solver.block.dtype, order="C")
+        solver.blind = False
 
 
 def columns_left(study: Study) -> int:
@@ -101,35 +103,36 @@ def _iterate(study: Study) -> Rounds[Eigenpairs]:
 
 def multiply(study: Study, solver: Davidson) -> Rounds[bool]:
     """One round of products. It returns false if a site answers no more."""
-    plan, block, trace = study.plan, solver.block[:, : columns_left(study)], study.totals.trace
-    noise = fixedpoint.rounding_norm(
-        fixedpoint.product_bound(trace, study.space, "u4"), study.space, len(plan.sites), "u4"
-    )
-    # A Ritz value never exceeds the eigenvalue, so this errs towards the wider word.
-    short = (
-        block.dtype == np.float32 and noise <= plan.tol / 4 * solver.values[plan.k - 1 :][:1].sum()
-    )
-    word = "u4" if short else "u8"
+    proposed, trace = solver.block[:, : columns_left(study)], study.totals.trace
+    dtype, sizes = proposed.dtype.type, (study.space, len(study.plan.sites))
+    # On wide data the coarse rounding also keeps the questions apart, which the sites' watch needs.
+    rounded = round_block(proposed, "i1" if study.dim > study.n_rows else "i2")
     question = {
-        "block": block,
-        "bits": np.array(32 if short else 64, np.int64),
-        "overlaps": solver.overlaps(block),
+        "block": rounded,
+        "single": np.array(dtype == np.float32, np.uint8),
+        "overlaps": solver.overlaps(unit_columns(rounded, dtype)),
     }
-    reply = yield from study.ask(
-        PRODUCT, question, residual=solver.residual, d=study.space, b=block.shape[1], word=word
-    )
-    if reply.total["stop"]:
-        return False
-    bound = fixedpoint.product_bound(trace, study.space, word)
-    block, product = reply.question["block"], fixedpoint.decode(reply.total["product"], bound)
-    if not solver.products:
-        study.probe = Probe(
-            block, product, study.average.subspace if study.average else study.start
+    norm, noise = solver.forecast(trace)
+    for packing in (Packing.choose(norm, noise, *sizes), Packing(trace / 2.0**56, 1)):
+        reply = yield from study.ask(
+            PRODUCT,
+            question | packing.question(),
+            residual=solver.residual,
+            m=packing.words(rounded.shape),
         )
-    solver.absorb(block, product)
-    count_columns(study, block.shape[1])
-    study.report(residuals=(*study.summary.residuals, solver.residual))
-    return True
+        if reply.total["stop"]:
+            return False
+        product = Packing.of(reply.question).unpack(reply.total, rounded.shape, dtype)
+        if product is not None:
+            block = unit_columns(reply.question["block"], dtype)
+            if not solver.products:
+                guess = study.average.subspace if study.average else study.start
+                study.probe = Probe(block, product, guess)
+            solver.absorb(block, product)
+            count_columns(study, rounded.shape[1])
+            study.report(residuals=(*study.summary.residuals, solver.residual))
+            return True
+    raise fixedpoint.overflow()
 
 
 def refusal(why: str) -> RefusedError:

@@ -1,5 +1,9 @@
 """Puts the components in the result, with what is known of them."""
 
+import numpy as np
+
+from fedpca_common.errors import InputError
+from fedpca_common.linalg.eigensolver import is_narrow
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
 from fedpca_common.linalg import noise
@@ -20,7 +24,8 @@ def run(study: Study) -> None:
     components, k = study.components, study.plan.k
     if components is None or not components.size:
         raise InputError("No feature varies, so there are no components.", "Check the data.")
-    study.result["components"] = components
+    rough = study.plan.pooled and study.plan.tol >= 1e-5 and not is_narrow(study.dim, k)
+    study.result["components"] = components.astype(np.float32 if rough else np.float64)
     study.report(k=(rank := components.shape[1]))
     if study.average:
         study.report(agreement=study.average.agreement(components).tolist())

@@ -1,0 +1,109 @@
+"""Blocks of vectors in few bytes: questions as small integers, and answers several to a word.
+
+A question is only a direction, so both ends take the rounded vector as the one that was meant.
+
+An answer's numbers are multiples of a `step`, and `fields` of them share a word of 64 bits. Packing
+is linear, so words are masked and summed as usual, and only the total has to fit its fields. A
+checksum that is summed with them shows when it did not.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fedpca_common.arrays import Array, Arrays
+from fedpca_common.crypto.fixedpoint import overflow
+from fedpca_common.errors import ProtocolError
+
+#: How a round declares the arrays of a packed answer, and those of its question.
+ANSWER = {"product": "u8[m]", "checksum": "u8"}
+QUESTION = {"step": "f8", "fields": "i8"}
+
+_MOST_FIELDS = 4
+# The rotation makes a vector's entries normal, and none is this many deviations from 0.
+_DEVIATIONS = 6.5
+
+
+def round_block(block: Array, word: str) -> Array:
+    """As "i1" or "i2"."""
+    scaled = block * (np.iinfo(word).max / np.abs(block.T, order="C").max(axis=1))
+    return np.asarray(np.rint(scaled, out=scaled), word)
+
+
+def unit_columns(block: Array, dtype: type[np.floating]) -> Array:
+    columns = block.astype(dtype)
+    squares = np.einsum("ij,ij->j", columns, columns, dtype=np.float64)
+    columns /= np.sqrt(np.maximum(squares, 1)).astype(dtype)
+    return columns
+
+
+class Packing(NamedTuple):
+    step: float
+    fields: int
+
+    @classmethod
+    def choose(cls, norm: float, noise: float, dim: int, sites: int) -> Self:
+        """The tightest one for total columns of up to this `norm`, whose error stays below `noise`.
+
+        Spare bits go half to precision and half to range.
+        """
+        largest = norm * min(1.0, _DEVIATIONS / math.sqrt(dim))
+        coarsest = noise / math.sqrt(sites * dim / 12)
+        for fields in range(_MOST_FIELDS, 0, -1):
+            finest = largest / 2.0 ** min(64 // fields - 1, 56)
+            if finest <= coarsest:
+                return cls(math.sqrt(finest * coarsest), fields)
+        return cls(finest, 1)
+
+    @classmethod
+    def of(cls, question: Arrays) -> Self:
+        step, fields = float(question["step"]), int(question["fields"])
+        if not (0 < step < math.inf and 1 <= fields <= _MOST_FIELDS):
+            raise ProtocolError("The question asks for words that do not exist.")
+        return cls(step, fields)
+
+    def question(self) -> dict[str, Array]:
+        return {"step": np.array(self.step), "fields": np.array(self.fields, np.int64)}
+
+    def words(self, shape: tuple[int, ...]) -> int:
+        return -(-math.prod(shape) // self.fields)
+
+    def pack(self, values: Array) -> dict[str, Array]:
+        """One site's term."""
+        flat, count = values.reshape(-1), self.words(values.shape)
+        if not max(flat.max(), -flat.min()) < self.step * 2.0**62:
+            raise overflow()
+        words, checksum, weights = np.zeros(count, np.int64), 0, _weights(count)
+        for field in range(self.fields):
+            part = np.multiply(flat[field * count :][:count], 1 / self.step, dtype=np.float64)
+            whole = np.rint(part, out=part).astype(np.int64)
+            checksum += (2 * field + 1) * int(whole @ weights[: len(whole)])
+            whole <<= 64 // self.fields * field
+            words[: len(whole)] += whole
+        return {"product": words.view(np.uint64), "checksum": np.array(checksum % 2**64, np.uint64)}
+
+    def unpack(
+        self, total: Arrays, shape: tuple[int, ...], dtype: type[np.floating]
+    ) -> Array | None:
+        """None if the total did not fit."""
+        rest, bits = total["product"].view(np.int64).copy(), 64 // self.fields
+        values, checksum, weights = (
+            np.empty((self.fields, len(rest)), dtype),
+            0,
+            _weights(len(rest)),
+        )
+        for field in range(self.fields):
+            whole = rest << 64 - bits >> 64 - bits
+            checksum += (2 * field + 1) * int(whole @ weights)
+            np.multiply(whole, self.step, out=values[field], casting="same_kind")
+            rest -= whole
+            rest >>= bits % 64
+        fits = checksum % 2**64 == int(total["checksum"])
+        return values.reshape(-1)[: math.prod(shape)].reshape(shape) if fits else None
+
+
+def _weights(count: int) -> Array:
+    """Odd, and not linear in the position, so that two overflows do not cancel."""
+    positions = np.arange(count, dtype=np.int64)
+    return np.asarray(positions * positions * positions * 2 + 1)
