@@ -42,7 +42,7 @@ def test_one_upload_looks_uniform_and_so_does_a_sum_that_lacks_one(options):
 def test_no_mask_serves_two_rounds():
     federation = MemoryStudy(PARTS, k=3, method="exact")
     federation.run()
-    first, second = (answers["s000"]["product"][:, :2] for _, answers in federation.log[4:6])
+    first, second = (answers["s000"]["product"][:500] for _, answers in federation.log[4:6])
     assert looks_uniform(first - second)
 
 

@@ -165,10 +165,8 @@ def test_float32_sites_switch_to_float64_for_a_steep_spectrum():
     parts = spiked(np.random.default_rng(3), [200] * 3, 400, (1e4, 9, 6))
     federation = MemoryStudy([part.astype(np.float32) for part in parts], k=K, method="exact")
     found = federation.run()[0].components
-    types = [
-        asked.question["block"].dtype for asked, _ in federation.log if asked.kind == "product"
-    ]
-    assert (types[0], types[-1]) == (np.float32, np.float64)
+    single = [asked.question["single"] for asked, _ in federation.log if asked.kind == "product"]
+    assert (single[0], single[-1]) == (1, 0)
     assert sin_theta(found, svd_pca(np.vstack(parts).astype(np.float32), K)[0]) < 1e-3
 
 
@@ -177,11 +175,11 @@ def test_a_study_that_does_not_converge_fails_and_says_so():
         study(pure_noise(np.random.default_rng(4), 400), k=K, method="exact", max_rounds=2)
 
 
-def test_32_bit_products_meet_the_tolerance_on_the_true_operator():
+def test_packed_products_meet_the_tolerance_on_the_true_operator():
     parts = [p.astype(np.float32) for p in spiked(np.random.default_rng(5), [300] * 3, 2000, (70,))]
     federation = MemoryStudy(parts, k=K, method="exact")
     found = federation.run()[0].components
-    assert federation.log[-1][0].layout["product"].dtype == "u4"
+    assert federation.log[-1][0].question["fields"] > 1
     rows = np.vstack(parts).astype(np.float64)
     product = (rows - rows.mean(axis=0)).T @ (rows @ found)
     values = np.sum(found * product, axis=0)

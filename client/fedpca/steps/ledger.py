@@ -120,7 +120,7 @@ class _Groups:
         self._mend_sums(fitted, least)
 
     def _mend_sums(self, fitted: Array, least: int) -> None:
-        """Different people can have equal rows, and then studies can add up that seem to overlap."""
+        """Different people can have equal rows, so studies that seem to overlap may add up."""
         studies = [self._values[fitted], *self._past]
         if len(studies) < 3 or len(np.unique(studies[0])) == len(studies[0]):
             return

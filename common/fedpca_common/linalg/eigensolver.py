@@ -259,7 +259,7 @@ class Davidson:
             norm = float(np.sqrt(np.einsum("ij,ij->i", recent, recent, dtype=np.float64).max()))
             norm = min(trace, 2 * norm * (np.sqrt(self._dim) if self._steps == 1 else 1)) or trace
         # A Ritz value never exceeds the eigenvalue, so this errs towards precision.
-        allowed = self._tol * self.values[self._k - 1 :][:1].sum() / 2
+        allowed = self._tol * self.values[self._k - 1 :][:1].sum() / 4
         return norm, max(allowed, norm * float(np.finfo(self._basis.dtype).eps) / 16)
 
     def _restart(self) -> None:

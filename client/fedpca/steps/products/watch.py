@@ -25,6 +25,8 @@ _EXCESS = 0.25
 _NOTABLE = 0.15
 # A row with a copy elsewhere has half of their direction at most, give or take the estimate.
 _HALF = 0.55
+# With fewer rows for each direction, some row stands out by chance.
+_ROWS_PER_ESTIMATE = 4
 # The scores of the latest questions are kept, up to this many numbers.
 _KEPT_SCORES = 2**20
 
@@ -39,7 +41,10 @@ def allows_scores(study: Study[Any, Any], scores: Array, overlaps: Array, step: 
     known = past @ whiten
     # Questions that add up to nearly no score still show a direction. The pooled Gram matrix is too
     # coarse for it, so it is estimated like the new ones. What is smaller still is rounding.
-    unclear = np.hstack([past @ vectors[:, ~real], scores - known @ (whiten.T @ ahead)])
+    faint = (
+        past @ vectors[:, ~real][:, : max(len(scores) // _ROWS_PER_ESTIMATE - scores.shape[1], 0)]
+    )
+    unclear = np.hstack([faint, scores - known @ (whiten.T @ ahead)])
     floor = max(1e-11 * _squares(scores.T).max(), 10 * step**2 / values[real].min(initial=np.inf))
     fresh = _estimate_white(unclear, floor, study.pooled_rows)
     leverage = _squares(known) + _squares(fresh)
