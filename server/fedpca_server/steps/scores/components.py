@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from fedpca_common.errors import InputError
-from fedpca_common.linalg.eigensolver import is_narrow
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
 from fedpca_common.linalg import noise
+from fedpca_common.linalg.eigensolver import is_narrow
 from fedpca_server.steps.study import Study
 
 
