@@ -54,8 +54,9 @@ def read_workbook(path: Path, options: GraphOptions) -> Listing:
     """The sheet that `--sheet` names, or else the one visible sheet that can list edges."""
     import fastexcel
 
-    from fedpca.readers.tables.workbooks import check_extent
+    from fedpca.readers.tables.extents import check_extent
 
+    check_extent(path)
     sheets = {}
     with reading(str(path), "a workbook", fastexcel.FastExcelError):
         book = fastexcel.read_excel(path)

@@ -1,16 +1,12 @@
 """Excel and OpenDocument files: which sheet holds the table, and its cells."""
 
-import re
-import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
-from xml.etree import ElementTree
 
 import fastexcel
 import polars as pl
 
+from fedpca.readers.tables.extents import check_extent
 from fedpca.readers.tables.frames import FrameSheet, reading
 from fedpca.readers.tables.header import HEAD_ROWS, find_header
 from fedpca.readers.tables.notation import Notation
@@ -18,18 +14,14 @@ from fedpca.readers.tables.options import TableOptions
 from fedpca.readers.tables.sheets import Batch, answers, word_cells
 from fedpca_common.errors import InputError, some_of
 
-# A sheet is loaded as one rectangle. It may have this many empty cells, or 20 for each filled one.
-_MOST_EMPTY_CELLS = 4_000_000
 # A sheet with fewer rows is a cover, and one with fewer numbers may be a summary.
 _FEW_ROWS, _FEW_NUMBERS = 5, 1_000
-
-_DIMENSION = re.compile(rb'dimension ref="[A-Z0-9]+:([A-Z]+)([0-9]+)"')
-_FILLED_CELL = re.compile(rb'[<:]c (?:[^>]*? )?r="([A-Z]+)([0-9]+)"[^>/]*>(?!</)')
 
 
 def open_workbook(path: Path, options: TableOptions) -> "Worksheet":
     """The sheet that `--sheet` names, or else the first visible one with a table of numbers."""
     with reading(str(path), "a workbook", fastexcel.FastExcelError):
+        check_extent(path)
         book = fastexcel.read_excel(path)
         names = book.sheet_names
         choose = f"With --sheet, choose among {some_of(names, 20)}."
@@ -121,39 +113,3 @@ class Worksheet(FrameSheet):
             stored &= spelled.is_not_null() & ~columns[j].str.contains(":").fill_null(False)
             columns[j] = spelled.zip_with(stored, columns[j])
         yield self.split(pl.DataFrame(columns), features, labels, self._above)
-
-
-def check_extent(path: Path, title: str) -> None:
-    """Refuse a stray cell far from the table, before the space between them is allocated."""
-    damaged = zipfile.BadZipFile, zlib.error, KeyError, StopIteration, ElementTree.ParseError
-    # Other formats have no such XML, and the workbook's library reports damage.
-    with suppress(*damaged), zipfile.ZipFile(path) as archive:
-        sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-        sheet = next(sheet for sheet in sheets if sheet.get("name") == title)
-        link = next(value for key, value in sheet.items() if key.endswith("}id"))
-        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-        target = next(item.attrib["Target"] for item in links if item.get("Id") == link)
-        with archive.open(target[1:] if target.startswith("/") else f"xl/{target}") as xml:
-            block = xml.read(2**12)
-            stated = _DIMENSION.search(block)
-            if stated and _column_number(stated[1]) * int(stated[2]) <= _MOST_EMPTY_CELLS:
-                return
-            filled, height, columns = 0, 0, {b"A"}
-            while block:
-                more = xml.read(2**22)
-                end = max(0, block.rfind(b"<c ")) if more else len(block)
-                if cells := _FILLED_CELL.findall(block, 0, end):
-                    filled, height = filled + len(cells), max(height, int(cells[-1][1]))
-                    columns.update(column for column, _ in cells)
-                block = block[end:][-(2**16) :] + more
-        last = max(columns, key=_column_number)
-        if height * _column_number(last) > max(_MOST_EMPTY_CELLS, 20 * filled):
-            raise InputError(
-                f"{path}, sheet {title!r}, has cells as far as row {height} and column "
-                f"{last.decode()}, but only {filled:,} in all.",
-                "Delete the rows and columns beyond the table. A stray cell may hold just a space.",
-            )
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
