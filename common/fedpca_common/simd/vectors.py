@@ -13,15 +13,15 @@ from numba.extending import models, register_model
 from fedpca_common.simd.kernels import LANES, operation
 
 
-class _Vector(types.Type):
+class Vector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
         super().__init__(f"Vector({dtype})")
 
 
-@register_model(_Vector)
+@register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: _Vector) -> None:
+    def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, LANES))
 
@@ -30,7 +30,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     array_type = signature.args[0]
     array = context.make_array(array_type)(context, builder, values[0])
     row = context.cast(builder, values[1], signature.args[1], types.intp)
-    vector = context.get_value_type(_Vector(array_type.dtype))
+    vector = context.get_value_type(Vector(array_type.dtype))
     return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [row], source_etype=vector)
 
 
@@ -42,7 +42,7 @@ def load(_: Any, array: Any, row: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
         return builder.load(_address(context, builder, signature, values), align=1, typ=vector)
 
-    return (_Vector(array.dtype)(array, row), build) if array.layout == "C" else None
+    return (Vector(array.dtype)(array, row), build) if array.layout == "C" else None
 
 
 @operation
@@ -64,7 +64,7 @@ def zero_like(_: Any, array: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return ir.Constant(context.get_value_type(signature.return_type), None)
 
-    return _Vector(array.dtype)(array), build
+    return Vector(array.dtype)(array), build
 
 
 @operation

@@ -122,6 +122,70 @@ def update(
 
 
 @kernel
+def update_quickly(
+    offsets: Array,
+    neighbours: Array,
+    strengths: Array,
+    beliefs: Array,
+    affinity: Array,
+    constants: Array,
+    prior: Array,
+    run: int,
+    stride: int,
+    new_beliefs: Array,
+    work: Array,
+    pairs: Array,
+    start: int,
+    stop: int,
+) -> None:
+    """`update` without weights, stored factors or the likelihood, for one vector of communities.
+
+    A cavity need not sum to 1 then, so its division moves into a node's own copy of `affinity`.
+    Factors are multiplied, `run` at a time, before a logarithm is taken. Rows of `beliefs` may be
+    narrower than a vector, which keeps more of them in the cache.
+    """
+    k, width, last = len(affinity), beliefs.shape[1], len(neighbours) - 1
+    used, padding = load(constants, 0), load(constants, 1)
+    one = add(used, padding)
+    for node in range(start, stop):
+        back = padding
+        for other in range(k):
+            back = add_scaled(back, beliefs[node, other], load(affinity, other))
+        store(work, k, divide(one, back))
+        for other in range(k):
+            store(work, other, add_scaled(zero_like(work), work[k, other], load(affinity, other)))
+        score, end = add_scaled(load(prior, 0), strengths[node], load(prior, 1)), offsets[node + 1]
+        for first in range(offsets[node], end, run):
+            product = one
+            for slot in range(first, min(first + run, end)):
+                prefetch(beliefs, neighbours[np.uint64(min(slot + LOOKAHEAD, last))] * width)
+                row = neighbours[np.uint64(slot)]
+                factor = add_scaled(padding, beliefs[row, 0], load(work, 0))
+                factor = add_scaled(factor, beliefs[row, 1], load(work, 1))
+                for other in range(2, k):
+                    factor = add_scaled(factor, beliefs[row, np.uint64(other)], load(work, other))
+                product = multiply(product, factor)
+            score = add(score, log(product))
+        store(work, k + 1, score)
+        top = work[k + 1, 0]
+        for other in range(1, k):
+            top = max(top, work[k + 1, other])
+        belief = multiply(used, exp(multiply(used, add_scaled(score, -top, used))))
+        belief = add_scaled(zero_like(work), 1 / total(belief), belief)
+        store(new_beliefs, node - start, belief)
+        if node % stride:
+            continue
+        for slot in range(offsets[node], end):
+            row, factor = neighbours[np.uint64(slot)], padding
+            for other in range(k):
+                factor = add_scaled(factor, beliefs[row, other], load(work, other))
+            own = divide(belief, factor)
+            for other in range(k):
+                cavity = beliefs[row, other] * work[k, other]
+                store(pairs, other, add_scaled(load(pairs, other), cavity, own))
+
+
+@kernel
 def commit(beliefs: Array, new_beliefs: Array, strengths: Array, moments: Array) -> float:
     """Replace beliefs, keep each community's Σ1, Σd and Σd² up to date, and return Σ|change|."""
     moved = 0.0

@@ -8,6 +8,7 @@ import numpy as np
 from fedpca_common.arrays import Array
 from fedpca_common.communities.graph import Graph
 from fedpca_common.errors import ProtocolError
+from fedpca_common.simd.elementwise import load_quarter
 from fedpca_common.simd.kernels import LANES, kernel
 from fedpca_common.simd.vectors import add, add_scaled, load, prefetch, store, zero_like
 from fedpca_server.communities.pieces import map_pieces
@@ -17,6 +18,12 @@ NO_WEIGHTS = np.empty(0, np.float32)
 
 #: How many edges ahead a kernel starts to fetch a neighbour's row.
 LOOKAHEAD = 32
+
+#: From this many edges a graph counts as large, and gets no more work than it seems to need.
+LARGE = 100_000
+
+#: A block may have this many columns instead of whole vectors. More of it then stays in the cache.
+NARROW = LANES // 4
 
 _PIECE_EDGES = 2**17
 
@@ -109,6 +116,34 @@ def _multiply(
             store(out, at, add_scaled(result, kept, load(out, at)))
 
 
+@kernel
+def _multiply_narrow(
+    offsets: Array,
+    neighbours: Array,
+    weights: Array,
+    block: Array,
+    scale: Array,
+    own: float,
+    kept: float,
+    out: Array,
+    start: int,
+    stop: int,
+) -> None:
+    last, sums = len(neighbours) - 1, np.empty(LANES, np.float32)
+    for node in range(start, stop):
+        first = second = zero_like(block)
+        for slot in range(offsets[node], offsets[node + 1]):
+            prefetch(block, neighbours[np.uint64(min(slot + LOOKAHEAD, last))] * NARROW)
+            row = load_quarter(block, neighbours[np.uint64(slot)])
+            if len(weights):
+                first, second = second, add_scaled(first, weights[np.uint64(slot)], row)
+            else:
+                first, second = second, add(first, row)
+        store(sums, 0, add(first, second))
+        for at in range(NARROW):
+            out[node, at] = scale[node] * sums[at] + own * block[node, at] + kept * out[node, at]
+
+
 class Network:
     """Row i of the adjacency matrix is `neighbours[offsets[i]:offsets[i + 1]]`, in rising order.
 
@@ -191,9 +226,10 @@ class Network:
         own: float = 0.0,
         kept: float = 0.0,
     ) -> None:
-        """out = diag(scale)·A·block + own·block + kept·out, for float32 blocks of whole vectors."""
+        """out = diag(scale)·A·block + own·block + kept·out, for float32 blocks."""
         arguments = self.offsets, self.neighbours, weights, block, scale, own, kept, out
-        map_pieces(lambda start, stop: _multiply(*arguments, start, stop), self.cuts)
+        product = _multiply_narrow if block.shape[1] == NARROW else _multiply
+        map_pieces(lambda start, stop: product(*arguments, start, stop), self.cuts)
 
 
 def _checked_degrees(graph: Graph) -> Array:

@@ -14,7 +14,7 @@ oscillating.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -22,7 +22,7 @@ import numpy as np
 
 from fedpca_common.arrays import Array
 from fedpca_common.simd.elementwise import padded
-from fedpca_common.simd.kernels import aligned_zeros
+from fedpca_common.simd.kernels import LANES, aligned_zeros
 from fedpca_server.communities import blocks, messages
 from fedpca_server.communities.fit import Fit
 from fedpca_server.communities.network import Network
@@ -115,35 +115,49 @@ def propagate(
     return run.fit()
 
 
+def propagate_alone(network: Network, labels: Array, k: int) -> Fit:
+    """`propagate` for a fit that has no rival. Its evidence may be left out, as infinite."""
+    if k > LANES or len(network.weights) or len(network.neighbours) < _SPARSE_DEGREE * network.n:
+        return propagate(network, labels, k)
+    run = _Propagation(network, labels, k, False, _NO_MARKS, quick=True)
+    for _ in range(100):
+        if run.sweep() < 5 * _TOLERANCE:
+            break
+    return replace(run.fit(), evidence=math.inf)
+
+
 class _Propagation:
     def __init__(
-        self, network: Network, labels: Array, k: int, by_degree: bool, marks: Marks
+        self, network: Network, labels: Array, k: int, by_degree: bool, marks: Marks, quick: bool = False
     ) -> None:
-        self._by_degree, self._marks = by_degree, marks
+        self._by_degree, self._marks, self._quick = by_degree, marks, quick
         self._network, self._k, self._width = network, k, padded(k)
         slots = len(network.neighbours)
         room = _SPARSE_FACTOR_BYTES if slots < _SPARSE_DEGREE * network.n else _FACTOR_BYTES
-        self._exact = 4 * slots * self._width <= room or marks is not _NO_MARKS
+        self._exact = (4 * slots * self._width <= room and not quick) or marks is not _NO_MARKS
         self._reverse = network.reverse if self._exact else np.empty(0, np.uint32)
         self._factors = self._rows(slots if self._exact else 0)
         self._factors[:] = 1
         self._constants = self._rows(2)
         self._constants[0, :k] = self._constants[1, k:] = 1
         # The model is fitted to a sample of the nodes where that still sees enough edges.
-        self._stride = max(slots // max(10**6, 2000 * k * k), 1)
+        self._stride = max(slots // max(10**5 if quick else 10**6, 2000 * k * k), 1)
 
         # An even number of pieces in a batch suits most machines, unless they would be tiny.
-        pieces = min(-(-slots * self._width * (k + 6) // (_BATCHES * _PIECE_WORK)), 128)
-        cuts = network.cut(_BATCHES * (pieces + pieces % 2 if pieces > 1 else 1))
+        batches = _BATCHES // 4 if quick else _BATCHES
+        pieces = min(-(-slots * self._width * (k + 6) // (batches * _PIECE_WORK)), 128)
+        cuts = network.cut(batches * (pieces + pieces % 2 if pieces > 1 else 1))
         most = np.maximum.reduceat(network.degrees, cuts[:-1])
         self._most_edges = dict(zip(cuts, most.tolist(), strict=False))
-        step = -(-(len(cuts) - 1) // _BATCHES)
+        step = -(-(len(cuts) - 1) // batches)
         self._batches = [cuts[at : at + step + 1] for at in range(0, len(cuts) - 1, step)]
         spans = np.array([(batch[0], batch[-1]) for batch in self._batches])
         self._new_beliefs = self._rows(np.diff(spans).max())
         self._new_factors = self._rows(np.diff(network.offsets[spans]).max() if self._exact else 0)
 
-        self._beliefs, self._moments = self._rows(network.n), np.zeros((3, k))
+        width = 1 << (k - 1).bit_length() if quick else self._width
+        self._beliefs = aligned_zeros((network.n, width), np.float32)
+        self._moments = np.zeros((3, k))
         start = self._rows(k)
         shares = np.bincount(labels, network.strengths, k) / network.strengths.sum()
         start[:, :k] = (1 - _TRUST_IN_START) * shares + 1e-9 + _TRUST_IN_START * np.eye(k)
@@ -190,6 +204,14 @@ class _Propagation:
     def _update(self, prior: Array, first: int, start: int, stop: int) -> tuple[Array, float]:
         network, k, most = self._network, self._k, self._most_edges[start]
         pairs = np.zeros_like(self._affinity)
+        if self._quick:
+            # As many factors as float32 can hold the product of.
+            span = math.log(max(self._pooled.max(), 1) / min(self._pooled.min(), 1) + 1)
+            rows = network.offsets, network.neighbours, network.strengths, self._beliefs
+            model = self._affinity, self._constants, prior, max(int(80 / span), 1), self._stride
+            out = self._new_beliefs[start - first :], self._rows(k + 2), pairs
+            messages.update_quickly(*rows, *model, *out, start, stop)
+            return pairs, 0.0
         room = np.zeros((1 + 2 * most, self._width), np.float32)
         work, cavities, factors = room[0], room[1:], room[1 + most :]
         if self._exact:

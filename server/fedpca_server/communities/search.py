@@ -22,9 +22,9 @@ from fedpca_server.communities.direction import fit_by_direction
 from fedpca_server.communities.fit import Fit, fill_empty
 from fedpca_server.communities.kmeans import kmeans
 from fedpca_server.communities.multilevel import Level, compact
-from fedpca_server.communities.network import Network
+from fedpca_server.communities.network import LARGE, Network
 from fedpca_server.communities.planted import fit_planted, polished
-from fedpca_server.communities.propagation import can_mark, propagate
+from fedpca_server.communities.propagation import can_mark, propagate, propagate_alone
 from fedpca_server.communities.spectrum import leading
 
 # Up to this many edges times communities, propagation is cheap enough to try several starts.
@@ -36,8 +36,6 @@ _FEW_IN_ALL = 1000
 _TINY = 15
 # The squared relative spread of degrees within communities, beyond chance, that shows hubs.
 _HUBS = 0.2
-# From this many edges, a spectrum that is plainly a block model's has no rival start.
-_LARGE = 100_000
 _MOST_IN_FULL_MODEL = 48
 # Evidence that the search alone can wring from noise.
 _CHANCE = 5
@@ -134,7 +132,7 @@ class Search:
         k, network = self._k or 2, self._network
         if not network.directed or not 1 < k <= _MOST_IN_FULL_MODEL or self._inwards:
             return False
-        if not can_mark(network, k) or self.spectrum.sure_outliers >= (self._k or math.inf):
+        if self._is_plain or not can_mark(network, k) or self.spectrum.sure_outliers >= (self._k or math.inf):
             return False
         return not self.structure or (not self._is_large and not self._is_real)
 
@@ -161,7 +159,8 @@ class Search:
             self.structure = self.spectrum.sure_outliers > 1 or self._components.count > 1
             return Fit.whole(self._network.n)
         if self._is_plain:
-            return self._full(self._k or self.spectrum.outliers)
+            k = self._k or self.spectrum.outliers
+            return propagate_alone(self._network, self._cluster(k), k)
         planted = self._planted()
         if self._is_real:
             return planted
@@ -213,7 +212,7 @@ class Search:
 
     @property
     def _is_large(self) -> bool:
-        return len(self._network.neighbours) > 2 * _LARGE
+        return len(self._network.neighbours) > 2 * LARGE
 
     @property
     def _is_plain(self) -> bool:

@@ -19,7 +19,7 @@ from fedpca_common.arrays import Array
 from fedpca_common.communities.options import MAX_CELLS
 from fedpca_common.simd.elementwise import padded
 from fedpca_common.simd.kernels import LANES, aligned_zeros
-from fedpca_server.communities.network import NO_WEIGHTS, Network
+from fedpca_server.communities.network import LARGE, NARROW, NO_WEIGHTS, Network
 from fedpca_server.communities.pieces import even_cuts, map_pieces
 
 #: The most eigenvalues that are counted when the number of communities is not given.
@@ -27,7 +27,8 @@ MOST_COUNTED = 124
 
 _SPARE_COLUMNS = 4
 _DENSE_NODES = 400
-# A bound on the sine of the angle between a computed eigenvector and the true one.
+# A bound on the sine of the angle between a computed eigenvector and the true one. It is
+# doubled for a large graph.
 _TOLERANCE = 0.03
 # How far a filter may stretch the block before float32 loses its weakest direction.
 _MOST_GROWTH = 3e3
@@ -151,20 +152,25 @@ class _Filter:
         emergence = math.log(4 * math.sqrt(n)) / math.log(1.15)
         budget = 2 * emergence if len(self._network.neighbours) > 10**6 else 8 * emergence
         widest = min(MOST_COUNTED + _SPARE_COLUMNS, padded(MAX_CELLS // n) - LANES) if wide else 0
-        self._widen(min(padded(copies * (k or 0) + _SPARE_COLUMNS) << wide, n // LANES * LANES))
-        low, high, top, steps = -threshold, threshold, 0.7, 0
+        narrow = k == 2 and not matrix.inwards and len(self._network.neighbours) > 2 * LARGE
+        width, spare = padded(copies * (k or 0) + _SPARE_COLUMNS) << wide, _SPARE_COLUMNS
+        width, spare = (NARROW, 1) if narrow else (min(width, n // LANES * LANES), spare)
+        self._widen(width)
+        low, high, top, steps, needed = -threshold, threshold, 0.7, 0, math.inf
+        tolerance = _TOLERANCE * (2 if len(self._network.neighbours) > 2 * LARGE else 1)
         while True:
-            steps += self._filter(low, high, top)
+            steps += self._filter(low, high, top, needed)
             values, residuals = self._rotate()
             sizes, width = np.abs(values), len(values)
-            is_full = np.count_nonzero(sizes > threshold) > width - _SPARE_COLUMNS
+            is_full = np.count_nonzero(sizes > threshold) > width - spare
             if k is None and is_full and width < widest:
                 self._widen(min(2 * width, widest))
                 steps = 0
                 continue
             found = int(np.count_nonzero(np.abs(matrix.counted(values)) > threshold))
-            wanted = max(k or min(found, (width - _SPARE_COLUMNS) // copies), 2 if k else 1)
-            settled = residuals <= _TOLERANCE * np.maximum(sizes - high, 0.05 * sizes)
+            wanted = max(k or min(found, (width - spare) // copies), 2 if k else 1)
+            excess = residuals / (tolerance * np.maximum(sizes - high, 0.05 * sizes) + 1e-30)
+            settled = excess <= 1
             if settled[:wanted].all() and (k or steps >= emergence or is_full):
                 break
             # With a block full of outliers, the spectrum is neither the start nor the count.
@@ -173,6 +179,12 @@ class _Filter:
             # A spare column can mix both ends of the spectrum, so its Ritz value says too little.
             top, high = sizes.max(), max(threshold, np.hypot(values, residuals).min())
             low = -high
+            needed = math.inf
+            if k and sizes[wanted - 1] > 1.02 * high:
+                needed = math.log(2.5 * excess[:wanted].max()) / math.acosh(sizes[wanted - 1] / high)
+            if settled[0]:
+                # The other columns hold little of the first vector now, so it may grow further.
+                top = max(sizes[1:].max(), high * math.cosh(0.6 * math.acosh(max(top / high, 1))))
             if found < wanted and steps >= emergence and not matrix.inwards:
                 # The rest of the wanted ones lie within the noise, at its upper end.
                 high = max(values[-1], 0)
@@ -200,11 +212,11 @@ class _Filter:
         scale = factor / self._matrix.mass
         self._network.multiply(self._matrix.couplings, block, scale, out, float(own), kept)
 
-    def _filter(self, low: float, high: float, top: float) -> int:
+    def _filter(self, low: float, high: float, top: float, needed: float) -> int:
         """Damp the eigenvalues from low to high, and return the number of products."""
         centre, radius = float(high + low) / 2, float(high - low) / 2
         growth = math.acosh(max((top + abs(centre)) / radius, 1.1))
-        degree = max(int(math.log(2 * _MOST_GROWTH) / growth), 2)
+        degree = max(int(min(math.log(2 * _MOST_GROWTH) / growth, needed + 1)), 2)
         before, current = self._block, self._image
         if centre:
             current -= centre * before
