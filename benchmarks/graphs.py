@@ -101,7 +101,7 @@ def lfr(rng, n, mixing, smallest=20, degrees=(10, 50)):
     for node, fitting in enumerate(np.searchsorted(-room, -inner)):
         other = rng.integers(node, max(fitting, node + 1))
         seats[node], seats[other] = seats[other], seats[node]
-    keys = np.empty(0, np.int64)
+    keys = np.array([-1])
     for count, within in ((inner, True), (degree - inner, False)):
         ends = np.repeat(np.arange(n), count)
         for _ in range(20):
@@ -112,7 +112,8 @@ def lfr(rng, n, mixing, smallest=20, degrees=(10, 50)):
             new = pairs.min(axis=1) * n + pairs.max(axis=1)
             good = np.zeros(len(new), bool)
             good[np.unique(new, return_index=True)[1]] = True
-            good &= (pairs[:, 0] != pairs[:, 1]) & ~np.isin(new, keys)
+            good &= (pairs[:, 0] != pairs[:, 1]) & (keys[np.searchsorted(keys, new) % len(keys)] != new)
             good &= (seats[pairs[:, 0]] == seats[pairs[:, 1]]) == within
-            keys, ends = np.append(keys, new[good]), pairs[~good].ravel()
+            keys, ends = np.sort(np.append(keys, new[good]), kind="stable"), pairs[~good].ravel()
+    keys = keys[1:]
     return _symmetric(sparse.coo_array((np.ones(len(keys)), divmod(keys, n)), shape=(n, n))), seats

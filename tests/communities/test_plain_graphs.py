@@ -54,7 +54,7 @@ def circulation():
 CASES = {
     "uneven components": lambda: blocks([500, 50, 50], 0.15, 0),
     "uneven and weakly linked": lambda: blocks([500, 50, 50], 0.15, 0.001),
-    "a small dense block": lambda: blocks([300, 20], 0.8, 0.08),
+    "a small dense block": lambda: blocks([150, 15], 0.8, 0.08),
     "small cliques": lambda: blocks([4] * 10, 1, 0),
     "a ring of cliques": lambda: (nx.ring_of_cliques(30, 4), np.arange(120) // 4),
     "trees": lambda: trees([200, 60, 30]),

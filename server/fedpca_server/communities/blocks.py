@@ -36,7 +36,8 @@ def count_links(network: Network, labels: Array, k: int, weights: Array) -> Arra
         _count_links(*rows, links, start, stop)
         return links
 
-    return np.asarray(np.sum(map_pieces(count, network.cut(32)), axis=0))
+    pieces = np.clip(len(network.neighbours) // max(8 * k * k, 2**15), 1, 32)
+    return np.asarray(np.sum(map_pieces(count, network.cut(pieces)), axis=0))
 
 
 def affinity(links: Array) -> Array:

@@ -63,7 +63,10 @@ class Dense:
         for _ in range(12):
             block = np.linalg.qr(self._residuals @ (self._residuals @ block))[0]
         values, axes = np.linalg.eigh(block.T @ self._residuals @ block)
-        noise = math.sqrt(max(1 - (values**2).sum() / n**2, 0)) * 2 * math.sqrt(n)
+        noise = 2 * math.sqrt(n)
+        for _ in range(3):
+            signal = np.square(values[np.abs(values) > 1.1 * noise]).sum() / n**2
+            noise = 2 * math.sqrt(n * max(1 - signal, 1e-6))
         order = np.argsort(-np.abs(values) * np.where(values < -1.1 * noise, 1, values > 0))
         k = k or int(np.clip(np.count_nonzero(np.abs(values) > 1.1 * noise) + 1, 2, most))
         points = block @ axes[:, order[: k - 1]] / self._scales * math.sqrt(n)
@@ -101,9 +104,11 @@ class Dense:
         return Fit(beliefs.argmax(axis=1), beliefs.max(axis=1), gain), means
 
     def best(self, starts: Iterable[Array], k: int | None) -> Fit:
-        """From the best start, merge the two most alike communities while the evidence rises."""
-        fits = (self.fit(labels, k or labels.max() + 1) for labels in starts)
-        fit, means = max(fits, key=lambda found: found[0].evidence)
+        return max((self._merging(labels, k) for labels in starts), key=lambda fit: fit.evidence)
+
+    def _merging(self, labels: Array, k: int | None) -> Fit:
+        """Without k, merge the two most alike communities while the evidence rises."""
+        fit, means = self.fit(labels, k or labels.max() + 1)
         while k is None and len(means) > 2:
             sizes = np.bincount(fit.labels, minlength=len(means)) + 1e-9
             costs = np.square(means[:, None] - means) @ sizes / (1 / sizes + 1 / sizes[:, None])

@@ -12,6 +12,7 @@ import numpy as np
 
 from fedpca_common.arrays import Array
 from fedpca_server.communities.multilevel import Level, compact, local_moves
+from fedpca_server.communities.network import LARGE
 
 # Real graphs have groups within groups, and each split saves about what it costs to name. So one
 # counts only if it saves this much more.
@@ -48,7 +49,7 @@ def _terms(level: Level) -> Array:
     return np.stack((own, leaving, np.square(leaving)), axis=1)
 
 
-def _sum(terms: Array, whole: float) -> float:
+def _sum(terms: Array | list[float], whole: float) -> float:
     return float(terms[0] + _shared_term(terms[1], terms[2], whole))
 
 
@@ -84,6 +85,17 @@ def _coarser(level: Level, resolution: float, rng: np.random.Generator) -> Itera
             yield labels
 
 
+def _taken(sums: Array, changes: Array, whole: float) -> Array:
+    """Which changes to the terms raise the score, when they are tried in turn."""
+    taken, now, score = np.zeros(len(changes), bool), sums.tolist(), _sum(sums, whole)
+    tried = np.flatnonzero(np.abs(changes[:, 0]) > 1e-6)
+    for at, (own, leaving, square) in zip(tried, changes[tried].tolist(), strict=True):
+        new = [now[0] + own, now[1] + leaving, now[2] + square]
+        if (better := _sum(new, whole)) > score:
+            now, score, taken[at] = new, better, True
+    return taken
+
+
 def _pruned(level: Level, resolution: float, rng: np.random.Generator) -> Array:
     """New labels for the groups. Each union is taken if it raises the score.
 
@@ -92,17 +104,14 @@ def _pruned(level: Level, resolution: float, rng: np.random.Generator) -> Array:
     whole, labels = level.whole, np.arange(level.n)
     # Each present community has its terms in the row of one of its groups.
     terms = _terms(level)
-    sums = terms.sum(axis=0)
     for unions in _coarser(level, resolution, rng):
         changes = _terms(level.contracted(unions))
-        joined, taken = changes.copy(), np.zeros(len(changes), bool)
+        joined = changes.copy()
         np.subtract.at(changes, unions, terms)
         if len(changes) == 1:
             # Whether there is any structure is for the softer evidence of propagation to say.
             break
-        for union in np.flatnonzero(np.abs(changes[:, 0]) > 1e-6):
-            if _sum(sums + changes[union], whole) > _sum(sums, whole):
-                sums, taken[union] = sums + changes[union], True
+        taken = _taken(terms.sum(axis=0), changes, whole)
         heads = np.unique(unions, return_index=True)[1]
         labels = np.where(taken[unions], heads[unions], labels)
         terms[taken[unions]] = 0
@@ -110,9 +119,28 @@ def _pruned(level: Level, resolution: float, rng: np.random.Generator) -> Array:
     return compact(labels)
 
 
+def _split(nodes: Level, labels: Array, rng: np.random.Generator) -> Array:
+    """Cut each community as if it were the whole graph, where that raises the score.
+
+    Beside a large, dense community, modularity joins small ones that a few edges link.
+    """
+    inner = labels[nodes.sources] == labels[nodes.neighbours]
+    offsets = np.append(0, np.cumsum(np.bincount(nodes.sources[inner], minlength=nodes.n)))
+    weights = nodes.weights[inner] if len(nodes.weights) else nodes.weights
+    volumes = np.bincount(nodes.sources[inner], weights if len(weights) else None, nodes.n) + 1e-6
+    volumes /= np.sqrt(np.bincount(labels, volumes))[labels]
+    apart = Level(offsets, nodes.neighbours[inner], weights, volumes, nodes.sizes, nodes.simple)
+    parts = local_moves(apart, apart.whole, rng)
+    homes, terms = np.empty(parts.max() + 1, np.int64), _terms(nodes.contracted(labels))
+    homes[parts], changes = labels, -terms
+    np.add.at(changes, homes, _terms(nodes.contracted(parts)))
+    taken = _taken(terms.sum(axis=0), changes, nodes.whole)
+    return compact(np.where(taken[labels], parts + len(terms), labels))
+
+
 @dataclass(frozen=True)
 class Scale:
-    """`labels` have this `score`. They are unions of the `fine` groups that the moves gave."""
+    """`labels` have this `score`. `fine` has the groups as the moves gave them."""
 
     labels: Array
     fine: Array
@@ -132,11 +160,15 @@ def best_scale(nodes: Level, rng: np.random.Generator, least: int = 1) -> Scale:
             resolution *= max(1.5, least / level.n / 2)
             continue
         unions = _pruned(level, resolution, rng)
-        unions = unions if unions.max() + 1 >= least else np.arange(level.n)
-        if (score := _score(level.contracted(unions))) <= best.score:
+        chosen, score = unions[labels], _score(level.contracted(unions))
+        if score > 0 and len(nodes.neighbours) <= 2 * LARGE:
+            score = score_of(nodes, chosen := _split(nodes, chosen, rng))
+        if chosen.max() + 1 < least:
+            chosen, score = labels, _score(level)
+        if score <= best.score:
             # Where no partition pays its way, propagation starts best from a fine one.
             return replace(best, fine=labels)
-        best, tried = Scale(unions[labels], labels, score), tried + 1
+        best, tried = Scale(chosen, labels, score), tried + 1
         fitting = _fitting_resolution(level)
         if fitting < 1.1 * resolution:
             break

@@ -19,7 +19,7 @@ MOST_TITLES = 20
 
 _MOST_LINE_BYTES = 2**16
 # Blank, a rule, or a whole-line comment.
-_SKIPPED = r'^[\s,;|"]*$|^[\s,;|]*[-=_*]{3}[-=_*\s,;|+]*$|^\s*[#%]|^"?sep=.[",;\s]*$'
+_SKIPPED = r'^[\s,;|"]*$|^[\s,;|]*[-=_*]{3}[-=_*\s,;|+]*$|^\s*[#%]|^```|^"?sep=.[",;\s]*$'
 # What networkx writes after an edge by default.
 _DICTIONARY = r"\s*\{(?:[^}]*'weight': (?:np\.\w+\()?([^,})]+))?[^}]*\}$"
 
