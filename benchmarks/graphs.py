@@ -112,7 +112,9 @@ def lfr(rng, n, mixing, smallest=20, degrees=(10, 50)):
             new = pairs.min(axis=1) * n + pairs.max(axis=1)
             good = np.zeros(len(new), bool)
             good[np.unique(new, return_index=True)[1]] = True
-            good &= (pairs[:, 0] != pairs[:, 1]) & (keys[np.searchsorted(keys, new) % len(keys)] != new)
+            good &= (pairs[:, 0] != pairs[:, 1]) & (
+                keys[np.searchsorted(keys, new) % len(keys)] != new
+            )
             good &= (seats[pairs[:, 0]] == seats[pairs[:, 1]]) == within
             keys, ends = np.sort(np.append(keys, new[good]), kind="stable"), pairs[~good].ravel()
     keys = keys[1:]

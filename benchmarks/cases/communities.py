@@ -2,10 +2,11 @@
 
 The graph has mean degree 30 and K equal blocks, at three times the Kesten–Stigum bound, where no
 method is exact. Nodes are in random order. Through the API both sides get a SciPy matrix, and the
-fastest of three calls in one process counts, or the only one at tenfold. Through the CLI both read an edge list and write the labels. The
-peer embeds in K − 1 dimensions and runs k-means once, which are its fastest settings. Leiden is
-igraph's, on modularity, with its default of two iterations and a graph that is already built. It
-also runs on an LFR graph with mixing 0.4, where neither side is told K.
+fastest of three calls in one process counts, or the only one at tenfold. Through the CLI both read
+an edge list and write the labels. The peer embeds in K − 1 dimensions and runs k-means once, which
+are its fastest settings. Leiden is igraph's, on modularity, with its default of two iterations and
+a graph that is already built. It also runs on an LFR graph with mixing 0.4, where neither side is
+told K.
 """
 
 import tempfile

@@ -47,7 +47,9 @@ def load_quarter(_: Any, array: Any, row: Any) -> Any:
         data = context.make_array(array)(context, builder, values[0]).data
         quarter = ir.VectorType(ir.FloatType(), count := LANES // 4)
         at = context.cast(builder, values[1], signature.args[1], types.intp)
-        address = builder.gep(builder.bitcast(data, quarter.as_pointer()), [at], source_etype=quarter)
+        address = builder.gep(
+            builder.bitcast(data, quarter.as_pointer()), [at], source_etype=quarter
+        )
         lanes = ir.Constant(_INTEGERS, [min(lane, count) for lane in range(LANES)])
         loaded = builder.load(address, align=1, typ=quarter)
         return builder.shuffle_vector(loaded, ir.Constant(quarter, None), lanes)

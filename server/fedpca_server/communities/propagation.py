@@ -128,7 +128,13 @@ def propagate_alone(network: Network, labels: Array, k: int) -> Fit:
 
 class _Propagation:
     def __init__(
-        self, network: Network, labels: Array, k: int, by_degree: bool, marks: Marks, quick: bool = False
+        self,
+        network: Network,
+        labels: Array,
+        k: int,
+        by_degree: bool,
+        marks: Marks,
+        quick: bool = False,
     ) -> None:
         self._by_degree, self._marks, self._quick = by_degree, marks, quick
         self._network, self._k, self._width = network, k, padded(k)
@@ -208,9 +214,9 @@ class _Propagation:
             # As many factors as float32 can hold the product of.
             span = math.log(max(self._pooled.max(), 1) / min(self._pooled.min(), 1) + 1)
             rows = network.offsets, network.neighbours, network.strengths, self._beliefs
-            model = self._affinity, self._constants, prior, max(int(80 / span), 1), self._stride
+            model, run = (self._affinity, self._constants, prior), max(int(80 / span), 1)
             out = self._new_beliefs[start - first :], self._rows(k + 2), pairs
-            messages.update_quickly(*rows, *model, *out, start, stop)
+            messages.update_quickly(*rows, *model, run, self._stride, *out, start, stop)
             return pairs, 0.0
         room = np.zeros((1 + 2 * most, self._width), np.float32)
         work, cavities, factors = room[0], room[1:], room[1 + most :]

@@ -149,7 +149,7 @@ class Scale:
 
 def best_scale(nodes: Level, rng: np.random.Generator, least: int = 1) -> Scale:
     """The partition of the highest score, among those of at least `least` communities."""
-    resolution, tried = 1.0, 0
+    resolution, tried, before = 1.0, 0, -math.inf
     best = Scale(np.arange(nodes.n), np.arange(nodes.n), -math.inf)
     while tried < _MOST_RESOLUTIONS and resolution < 4 * nodes.n:
         labels = local_moves(nodes, resolution, rng)
@@ -160,19 +160,19 @@ def best_scale(nodes: Level, rng: np.random.Generator, least: int = 1) -> Scale:
             resolution *= max(1.5, least / level.n / 2)
             continue
         unions = _pruned(level, resolution, rng)
-        chosen, score = unions[labels], _score(level.contracted(unions))
+        chosen = unions[labels]
+        score = unsplit = _score(level.contracted(unions))
         if score > 0 and len(nodes.neighbours) <= 2 * LARGE:
             score = score_of(nodes, chosen := _split(nodes, chosen, rng))
         if chosen.max() + 1 < least:
-            chosen, score = labels, _score(level)
-        if score <= best.score:
-            # Where no partition pays its way, propagation starts best from a fine one.
-            return replace(best, fine=labels)
-        best, tried = Scale(chosen, labels, score), tried + 1
+            chosen = labels
+            score = unsplit = _score(level)
+        # Where no partition pays its way, propagation starts best from the finest.
+        best = Scale(chosen, labels, score) if score > best.score else replace(best, fine=labels)
         fitting = _fitting_resolution(level)
-        if fitting < 1.1 * resolution:
+        if unsplit <= before or fitting < 1.1 * resolution:
             break
-        resolution = fitting
+        resolution, tried, before = fitting, tried + 1, unsplit
     return best
 
 

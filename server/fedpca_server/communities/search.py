@@ -132,7 +132,11 @@ class Search:
         k, network = self._k or 2, self._network
         if not network.directed or not 1 < k <= _MOST_IN_FULL_MODEL or self._inwards:
             return False
-        if self._is_plain or not can_mark(network, k) or self.spectrum.sure_outliers >= (self._k or math.inf):
+        if (
+            self._is_plain
+            or not can_mark(network, k)
+            or self.spectrum.sure_outliers >= (self._k or math.inf)
+        ):
             return False
         return not self.structure or (not self._is_large and not self._is_real)
 

@@ -181,7 +181,9 @@ class _Filter:
             low = -high
             needed = math.inf
             if k and sizes[wanted - 1] > 1.02 * high:
-                needed = math.log(2.5 * excess[:wanted].max()) / math.acosh(sizes[wanted - 1] / high)
+                needed = math.log(2.5 * excess[:wanted].max()) / math.acosh(
+                    sizes[wanted - 1] / high
+                )
             if settled[0]:
                 # The other columns hold little of the first vector now, so it may grow further.
                 top = max(sizes[1:].max(), high * math.cosh(0.6 * math.acosh(max(top / high, 1))))
