@@ -13,6 +13,7 @@ from fedpca.readers.sources import ReadOptions, open_dataset
 from fedpca.readers.tables.table import Table
 from fedpca.steps.consent import Consent
 from fedpca.steps.features import table
+from fedpca.steps.findings import offline
 from fedpca.steps.limits import SiteLimits
 from fedpca.steps.private import admission
 from fedpca.steps.study import Study
@@ -50,6 +51,9 @@ def check(dataset: Dataset, study: StudyOptions, limits: SiteLimits) -> list[str
     plan = draft_plan(dataset, study)
     return [
         *dataset.describe(),
+        "",
+        "Findings:",
+        *(f"  {line}" for line in offline.verdicts(Study[Any, Any](plan, dataset, limits))),
         "",
         f"In a study of {plan.k} components by method {plan.method}, this could leave the site:",
         *Consent.of(plan, dataset).leaving(),

@@ -72,6 +72,7 @@ class Simulation(Fit):
             each[0],
             site=None,
             bytes_sent=sum(own.bytes_sent or 0 for own in each),
+            findings=list({f["message"]: f for own in each for f in own.findings}.values()),
             notes=list(dict.fromkeys([*(note for own in each for note in own.notes), *notes])),
         )
         if unshared := [name for own in each if own.site for name in own.site.not_shared or ()]:

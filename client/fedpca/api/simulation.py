@@ -21,6 +21,8 @@ from fedpca.site.connection import Connection
 from fedpca.site.exchange import Exchange
 from fedpca.site.journal import Journal
 from fedpca.site.progress import Progress
+from fedpca.steps.findings.finding import FindingError
+from fedpca.steps.findings.offline import all_together
 from fedpca.steps.limits import SiteLimits
 from fedpca.steps.study import Study
 from fedpca_common.errors import InputError
@@ -139,6 +141,8 @@ def _run(
             finally:
                 status = first.cancel(plan.name, CANCEL_REASON_COMPUTATION)
     errors = [error for future in futures if (error := future.exception())]
+    if stops := [error for error in errors if isinstance(error, FindingError)]:
+        raise all_together(stops, [exchange.study for exchange in exchanges])
     if errors:
         # The site at fault knows more than those that only heard of its withdrawal.
         told = status.failure

@@ -128,6 +128,8 @@ def print_summary(summary: Summary, out: Path, *, as_json: bool = False) -> None
     end_progress()
     if as_json:
         return print_json(summary)
+    for message in account.findings(summary):
+        print(f"Finding: {message}")
     print(account.verdict(summary))
     if ratios := summary["explained_variance_ratio"]:
         shares = ", ".join(f"PC{n} {ratio:.2%}" for n, ratio in enumerate(ratios[:3], 1))

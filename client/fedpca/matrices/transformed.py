@@ -60,6 +60,12 @@ def with_columns(matrix: Matrix, columns: Array, memory: int) -> Matrix:
     return _mapped(matrix, change, len(columns), _element_type(matrix), memory)
 
 
+def with_cells(matrix: Matrix, change: Callable[[Block], Block], memory: int) -> Matrix:
+    """`change` keeps a block's shape, and gives floats that are wide enough for its cells."""
+    dtype = np.promote_types(_element_type(matrix), np.float32)
+    return _mapped(matrix, change, matrix.shape[1], dtype, memory)
+
+
 def _take_columns(columns: Array, block: Block) -> Block:
     return as_block(block[:, columns])
 

@@ -1,9 +1,10 @@
 """A site's privacy limits. Only the site itself can lower them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+from fedpca.readers.opening import listed
 from fedpca_common.errors import ProtocolError, RefusedError
 from fedpca_common.limits import LEAST_COMMON, MAX_SITES
 from fedpca_common.options import Help, check_options
@@ -67,11 +68,19 @@ class SiteLimits:
             within=(0, 1e6),
         ),
     ] = None
+    accept: Annotated[
+        Sequence[str],
+        Help(
+            "A feature whose odd values are real, or a kind of finding. Repeat for more.",
+            metavar="FEATURE",
+        ),
+    ] = ()
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "accept", listed(self.accept))
         check_options(self)
 
-    def accept(self, asked: Mapping[str, Any]) -> int:
+    def rare_limit(self, asked: Mapping[str, Any]) -> int:
         """The study's limit on rare values, which is the strictest site's."""
         if (enough := int(asked["enough"])) < self.min_nonzero:
             raise ProtocolError("The coordinator's limit on rare values is below this site's.")

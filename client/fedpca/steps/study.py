@@ -16,6 +16,7 @@ from typing import Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fedpca.matrices.matrix import Moments
 from fedpca.matrices.standardized import Standardized
 from fedpca.model.result import SiteFit
 from fedpca.readers.dataset import Dataset
@@ -73,6 +74,9 @@ class Study(Generic[_Data, _Shared]):
     #: Of all sites together: the rows, and the root of the scatter matrix's diagonal.
     pooled_rows: int
     spread: Array
+    #: Of a table: the moments of the features in use, and the sites with counts and logarithms.
+    pool: Moments
+    forms: Array
     budget: Budget
     components: Array
     summary: Summary

@@ -80,6 +80,8 @@ class Summary(_Record):
     explained_variance_ratio: Sequence[float] | None = None
     proven_sin_theta: float | None = None
     residuals: Sequence[float] = ()
+    #: Each has a `kind`, its `features` and a `message`. A site makes its own.
+    findings: Sequence[Mapping[str, Any]] = ()
     notes: Sequence[str] = ()
     #: Why there are fewer components than were asked for: "budget", "watch" or "deadline".
     stopped: str | None = field(default=None, metadata=_OPTIONAL)

@@ -21,11 +21,13 @@ def steps_of(plan: Plan, kind: str) -> list[Step]:
     """In order, for one of the `KINDS` of data."""
     if plan.epsilon:
         return private.steps(plan)
-    steps = [Step(f"guards.{kind}", local=True), features.step(plan, kind)]
+    steps = [Step(f"findings.own_{kind}", local=True)]
+    steps += [Step(f"guards.{kind}", local=True), features.step(plan, kind)]
     steps += [secret.STEP] * plan.masked
     steps += [relatives.STEP] * plan.relatives
     if plan.pooled:
         steps += [totals.STEPS[kind]]
+        steps += [Step("findings.pooled_table", local=True)] * (kind == "table")
         steps += [pruning.STEP] * plan.prune
         steps += [refill.STEP] * (plan.missing == "model")
         steps += [average.CHECKED] * plan.uses_bases
@@ -33,7 +35,8 @@ def steps_of(plan: Plan, kind: str) -> list[Step]:
     else:
         steps += [Step(f"totals.own_{kind}", local=True)]
         steps += [average.MASKED if plan.masked else average.READABLE]
-    return [*steps, Step("scores.components"), Step(f"scores.{kind}", local=True)]
+    steps += [Step("scores.components"), Step(f"scores.{kind}", local=True)]
+    return [*steps, Step("findings.components", local=True)]
 
 
 def rounds_of(plan: Plan, kind: str) -> list[Round]:

@@ -8,7 +8,7 @@ from fedpca_common.steps.products import LEVELS
 
 KEPT = Notice("kept", "the features that are not rare")
 FREQUENT = Notice("frequent", "the variants that pass --maf")
-SCALING = Notice("scaling", "each feature's pooled mean and variance")
+SCALING = Notice("scaling", "each feature's pooled count, mean and variance")
 
 _COUNTS = {"observed": "u4[d]", "sites": "u2[d]", "common": "u8[d]"}
 _BUDGET = {"budget": f"u8[{len(LEVELS)}]"}
@@ -16,9 +16,9 @@ _ALLOWED = "and its budget of vectors, of which only the lowest of all sites sho
 
 CELL_COUNTS = Round(
     "counts",
-    "whether float32 suits its numbers and, for each feature, its filled cells and a yes-or-no "
-    "test of whether enough rows differ from the rest",
-    {"single": "u8", **_COUNTS},
+    "whether float32 suits its numbers, whether they look like counts or logarithms and, for each "
+    "feature, its filled cells and a yes-or-no test of whether enough rows differ from the rest",
+    {"single": "u8", "forms": "u8[2]", **_COUNTS},
     {"enough": "i8"},
 )
 CELL_TOTALS = Round(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
 from fedpca.readers.opening import SharedOptions, listed
-from fedpca_common.errors import InputError
+from fedpca_common.errors import InputError, some_of
 from fedpca_common.limits import LEAST_COMMON
 from fedpca_common.options import Help
 
@@ -30,6 +30,13 @@ class TableOptions(SharedOptions):
     categorical: Annotated[
         Sequence[str],
         Help("A column whose categories are features, weighted as in FAMD.", metavar="COLUMN"),
+    ] = ()
+    missing_code: Annotated[
+        Sequence[str],
+        Help(
+            "A number that stands for a missing cell, in one column or in all. Repeat for more.",
+            metavar="[COLUMN=]VALUE",
+        ),
     ] = ()
     header: Annotated[bool, Help("The first row names the columns, though it holds numbers.")] = (
         False
@@ -56,6 +63,8 @@ class TableOptions(SharedOptions):
         object.__setattr__(self, "id", listed(self.id))
         object.__setattr__(self, "numeric", listed(self.numeric))
         object.__setattr__(self, "categorical", listed(self.categorical))
+        object.__setattr__(self, "missing_code", listed(self.missing_code))
+        _ = self.codes
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal is {self.decimal!r}.", "Choose '.' or ','.")
         try:
@@ -64,4 +73,16 @@ class TableOptions(SharedOptions):
             raise InputError(
                 f"--encoding is {self.encoding!r}, which is unknown.",
                 "Name one such as utf-8, cp1252 or utf-16.",
+            ) from None
+
+    @property
+    def codes(self) -> list[tuple[str | None, float]]:
+        """Each --missing-code's column, if it names one, and its value."""
+        parts = [code.rpartition("=") for code in self.missing_code]
+        try:
+            return [(name or None, float(value.replace("−", "-"))) for name, _, value in parts]
+        except ValueError:
+            raise InputError(
+                f"--missing-code is {some_of(list(self.missing_code))}.",
+                "Give a number, such as -999, or a column and a number, such as chol=0.",
             ) from None

@@ -11,6 +11,7 @@ from fedpca.readers.forks import refuse_if_forked
 from fedpca.readers.stamps import Stamps
 from fedpca.readers.tables.contents import Contents
 from fedpca.readers.tables.files import data_files, open_path
+from fedpca.readers.tables.missing_codes import without_codes
 from fedpca.readers.tables.objects import open_object
 from fedpca.readers.tables.options import TableOptions
 from fedpca.readers.tables.roles import Role, chosen_roles
@@ -32,14 +33,15 @@ def open_table(data: object, options: TableOptions) -> Table:
         mapped = data.filename if isinstance(data, np.memmap) and data.mode in ("r", "c") else None
         stamps, reread = Stamps([Path(mapped)] if mapped else []), None
         source, contents = open_object(data, reading)
-    contents = _apply_choices(contents, options)
+    contents = without_codes(_apply_choices(contents, options), options)
     if options.categorical:
         from fedpca.readers.tables.categories import read_categories
 
         contents = read_categories(source, contents, options)
     table = Table(source, contents, options.memory_bytes)
     table.stamps = stamps.keep(reread)
-    if chosen := [*options.id, *options.numeric, *options.categorical, *options.exclude]:
+    table.numeric, coded = options.numeric, [name for name, _ in options.codes if name]
+    if chosen := [*options.id, *options.numeric, *options.categorical, *options.exclude, *coded]:
         labels = [] if contents.labels is None else contents.labels.columns
         known = set(map(feature_key, [*contents.features, *labels, *dict(contents.others)]))
         table.unmatched = [name for name in chosen if feature_key(name) not in known]

@@ -1,6 +1,6 @@
 """An open table: its rows, its names, and its columns as a study or a model sees them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from itertools import compress
@@ -36,6 +36,8 @@ class Table(Dataset):
         self.n_rows, self.labels = self.matrix.shape[0], contents.labels
         #: The names in the reader's options that no column has.
         self.unmatched: list[str] = []
+        #: The columns that are features by the user's word.
+        self.numeric: Sequence[str] = ()
         self.memory = memory or SharedOptions().memory_bytes
         self._transformed: tuple[str, Array, Matrix] | None = None
 

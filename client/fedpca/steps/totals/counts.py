@@ -18,7 +18,7 @@ def counts(
     A feature in which nearly all rows are alike would give away the few that are not, and one
     that is constant within sites would give away a site's mean row.
     """
-    enough = max(study.limits.accept(asked), 1)
+    enough = max(study.limits.rare_limit(asked), 1)
     margin = np.minimum(uncommon(enough), enough) - enough * study.is_first
     return {
         "observed": observed.astype(np.uint32),

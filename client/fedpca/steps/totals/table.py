@@ -4,9 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from fedpca.matrices.matrix import Moments
 from fedpca.matrices.standardized import Standardized
 from fedpca.matrices.uncommon import count_uncommon
 from fedpca.steps.features.table import TableStudy
+from fedpca.steps.findings.forms import form_of
 from fedpca.steps.guards.aside import reasons_of
 from fedpca.steps.study import Scaling, Turns, answer, receive, take_indices, words
 from fedpca.steps.totals.counts import counts, set_budget
@@ -34,7 +36,10 @@ def run(study: TableStudy) -> Turns[None]:
     used, center, weight = study.scaling.used, study.scaling.center, study.scaling.weight
     if not np.isin(used, kept).all():
         raise ProtocolError("The coordinator asks for products with a rare feature.")
-    study.learn_spread(take(notice, "squares", "f", len(columns))[used], weight[used])
+    pool = (("observed", "i"), ("center", "f"), ("squares", "f"))
+    study.pool = Moments(*(take(notice, *array, len(columns))[used] for array in pool))
+    study.forms = take(notice, "forms", "i", 2)
+    study.learn_spread(study.pool.squares, weight[used])
     study.rows = Standardized(matrix, columns[used], center[used], weight[used])
 
 
@@ -51,7 +56,9 @@ def uncommon(study: TableStudy, enough: int) -> Array:
 def _counts(study: TableStudy, asked: Arrays) -> Arrays:
     observed = study.dataset.matrix.moments.count[study.shared.columns]
     single = words(study.shared.matrix.single)
-    return {"single": single, **counts(study, asked, observed, partial(uncommon, study))}
+    forms = words(np.arange(2) == form_of(study.everyone))
+    tests = counts(study, asked, observed, partial(uncommon, study))
+    return {"single": single, "forms": forms, **tests}
 
 
 def conclude(study: TableStudy, arrays: Arrays) -> None:

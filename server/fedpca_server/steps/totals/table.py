@@ -44,7 +44,8 @@ def run(study: Study) -> Rounds[None]:
         weight[varies] = np.sqrt((cells - 1)[varies] / squares[varies])
         weight = weigh_levels(weight, center, sum(map(len, unpack_levels(study.result).values())))
     scaling = {"columns": np.flatnonzero(varies), "center": center, "weight": weight}
-    study.announce(SCALING, **scaling, squares=squares)
+    forms = counts.total["forms"].astype(np.int64)
+    study.announce(SCALING, **scaling, squares=squares, observed=observed * common, forms=forms)
 
     study.result |= scaling
     study.dim, study.missing = int(varies.sum()), 1 - observed[varies] / n_rows
