@@ -116,8 +116,8 @@ def test_standardizing_rescues_columns_from_1e_minus_12_to_1e15(dim):
     np.testing.assert_allclose(result.summary["explained_variance"], variances, rtol=1e-9)
 
 
-def assert_like_scikit_learn(parts, k, standardize=False):
-    federation = MemoryStudy(parts, k=k, method="exact", standardize=standardize, missing="mean")
+def assert_like_scikit_learn(parts, k, standardize=False, **options):
+    federation = MemoryStudy(parts, k=k, method="exact", standardize=standardize, missing="mean", **options)
     results = federation.run()
     fitted = [part[result.rows["fitted"]] for part, result in zip(parts, results, strict=True)]
     pooled, frames = np.vstack(fitted), list(map(pd.DataFrame, fitted))
@@ -149,7 +149,7 @@ def test_exact_equals_scikit_learn_on_digits_split_by_label():
 def test_exact_equals_scikit_learn_on_four_hospitals(standardize):
     paths = sorted(shared("tables/heart_disease").glob("*.data"))
     parts = [pd.read_csv(path, header=None, na_values="?").to_numpy() for path in paths]
-    assert assert_like_scikit_learn(parts, 5, standardize)["n_rows"] == 920
+    assert assert_like_scikit_learn(parts, 5, standardize, accept="4")["n_rows"] == 920
 
 
 @pytest.mark.parametrize("method", ["auto", "exact"])

@@ -24,10 +24,10 @@ _LIGHTEST_TAIL = 0.15
 
 
 class Heap(NamedTuple):
-    """These `values`, at one end of a column, are in `count` cells. The `rest` are sorted."""
+    """These `values`, at one end of a column, are in `size` cells. The `rest` are sorted."""
 
     values: Array
-    count: int
+    size: int
     rest: Array
     certain: bool
 
@@ -82,7 +82,7 @@ def _judge(value: float, count: int, gap: float, rest: Array) -> bool | None:
     if not width:
         return None
     if value == 0:
-        if rest[0] < 0 or not usual or distinct(rest) < 10:
+        if rest[0] < 0 or not usual or distinct(rest) < 20:
             return None
         away = middle(rest) / usual
         if count >= 3 and away >= 4 and gap >= 1.25 * usual:

@@ -87,7 +87,7 @@ def _separating(study: Study[Any, Any]) -> Iterator[Finding]:
             "separates-sites",
             [],
             f"{broad}, through many features.",
-            "If that is a batch effect and no real difference, create the study with --center site.",
+            "If that is a batch and no real difference, create the study with --center site.",
         )
 
 

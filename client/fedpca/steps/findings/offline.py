@@ -32,7 +32,12 @@ def all_together(stops: Sequence[FindingError], sites: Sequence[Study[Any, Any]]
     codes = {(f.features[0], f.code) for f in found if f.code is not None}
     for study in sites:
         found += [finding for code in sorted(codes) for finding in _all_coded(study, *code)]
-    named = {feature for finding in found if finding.kind != "missing-code" for feature in finding.features}
+    named = {
+        feature
+        for finding in found
+        if finding.kind != "missing-code"
+        for feature in finding.features
+    }
     advice = [f for study in sites for f in _unscaled(study) if f.features[0] not in named]
     return FindingError([*found, *advice[:1]], "Run it again once that is settled.")
 

@@ -12,7 +12,15 @@ from fedpca.matrices.transformed import cells_of, with_columns, with_rows
 from fedpca.readers.tables.table import Table
 from fedpca.steps.findings import columns
 from fedpca.steps.findings.columns import Heap, spelled
-from fedpca.steps.findings.finding import NOTHING_SENT, Finding, name_of, number, quoted, settle, softened
+from fedpca.steps.findings.finding import (
+    NOTHING_SENT,
+    Finding,
+    name_of,
+    number,
+    quoted,
+    settle,
+    softened,
+)
 from fedpca.steps.findings.forms import Form, form_of, is_log_normalised
 from fedpca.steps.study import Study
 from fedpca_common.arrays import Array
@@ -135,8 +143,8 @@ def _code(name: str, feature: str, heap: Heap) -> Finding:
     return Finding(
         "missing-code",
         [feature],
-        f"{feature!r} is {' or '.join(codes)} in {heap.count:,} of its "
-        f"{heap.count + len(heap.rest):,} cells in {name}, and {_others(heap)}.",
+        f"{feature!r} is {' or '.join(codes)} in {heap.size:,} of its "
+        f"{heap.size + len(heap.rest):,} cells in {name}, and {_others(heap)}.",
         f"If that is a code for missing, pass {flags}.",
         heap.certain,
         float(heap.values[0]),
@@ -148,7 +156,7 @@ def _far(table: Table, name: str, feature: str, heap: Heap, in_order: Array) -> 
     for row in np.flatnonzero(np.isin(in_order, heap.values))[:3].tolist():
         who = "" if ids is None else f" ({ids.row(row)[-1]!r})"
         places.append(f"{spelled(in_order[row])} in data row {row + 1}{who}")
-    more = f" and as far out in {heap.count - 3:,} more rows" * (heap.count > 3)
+    more = f" and as far out in {heap.size - 3:,} more rows" * (heap.size > 3)
     return Finding(
         "far-cell",
         [feature],

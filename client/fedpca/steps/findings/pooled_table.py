@@ -4,6 +4,7 @@ Sites may truly differ, so a gap alone stops nobody. Other units move a feature'
 by one factor, and a logarithm moves them as it would a log-normal's.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -75,7 +76,7 @@ def _features(study: TableStudy) -> Iterator[Finding]:
     apart = np.abs(own.mean - rest.mean) / (own.spread + rest.spread)
     factor = np.log(own.mean / rest.mean)
     scaled = np.abs(ratio - factor) < np.minimum(np.log(2), np.abs(factor) / 3)
-    scaled &= np.maximum(own.spread / own.mean, rest.spread / rest.mean) < 3
+    scaled &= (own.spread < 2 * np.abs(own.mean)) & (rest.spread < 2 * np.abs(rest.mean))
     size = np.abs(factor)
     odd = (apart > 1.25) | (scaled & (size > np.log(1.8)) & (size * np.sqrt(mine.count) > 5))
     odd |= ratio > np.log(4)
@@ -89,7 +90,7 @@ def _features(study: TableStudy) -> Iterator[Finding]:
     alone = len(used) >= 4 and np.count_nonzero(judged & (apart > 2)) <= max(1, len(used) / 10)
     units = scaled & (((apart > 3) & (size > np.log(2))) | (size > np.log(50)))
     units |= (apart > 10) & (own.spread > 0) & (rest.spread > 1e-5 * own.spread) & alone
-    logged = _logged(own, rest) & (rest.mean > 15 * np.abs(own.mean))
+    logged = _logged(own, rest) & (rest.mean > 15 * np.maximum(np.abs(own.mean), own.spread))
     name, doubtful = name_of(study), []
     for j in np.flatnonzero(odd):
         feature, value = study.shared.features[used[j]], float(own.mean[j])
@@ -131,7 +132,7 @@ def _features(study: TableStudy) -> Iterator[Finding]:
 def _logged(own: Side, rest: Side) -> Array:
     """Where this site's mean and spread are those of the others' logarithms, to a usual base."""
     sigma = np.sqrt(np.log1p((rest.spread / rest.mean) ** 2))
-    mu, bases = np.log(rest.mean) - sigma**2 / 2, np.log([[np.e], [2], [10]])
+    mu, bases = np.log(rest.mean) - sigma**2 / 2, np.log([math.e, 2, 10])[:, None]
     fits = np.abs(own.mean * bases - mu) < sigma / 2 + np.abs(mu) / 20
     fits &= np.abs(np.log(own.spread * bases / sigma)) < np.log(1.5)
     return np.asarray(fits.any(axis=0))
