@@ -15,6 +15,7 @@ from fedpca import InputError, RefusedError, Site, StudyFailedError, Unreachable
 from fedpca.api import site as site_module
 from fedpca.site.connection import Connection
 from fedpca.site.journal import Journal
+from fedpca.steps.conversation import Conversation
 from fedpca_common.storage.database import Database
 from fedpca_common.transport.parcel import Parcel
 from fedpca_server.admin.backup import back_up, restore
@@ -107,16 +108,16 @@ def test_a_copy_of_a_site_that_loses_the_race_leaves_the_study_alone(cluster, mo
     assert_finishes(cluster)
 
 
-def test_a_site_whose_answer_is_refused_withdraws(cluster, monkeypatch):
+def test_a_site_whose_answer_is_refused_is_still_awaited(cluster, monkeypatch):
     monkeypatch.setattr("fedpca_server.services.uploads.MAX_LISTING_BYTES", 100)
     cluster.create(k=2)
     with pytest.raises(InputError, match="past the limit"):
         cluster.sites["a"].join("study", PARTS[0], consent=True)
-    assert "Site a withdrew: its data" in cluster.sites["b"].status("study").detail
+    assert "a" in cluster.sites["b"].status("study").awaited
 
 
 @pytest.mark.parametrize("interrupted", [False, True])
-def test_a_withdrawal_outlasts_an_outage(cluster, interrupted):
+def test_a_withdrawal_outlasts_an_outage(cluster, interrupted, monkeypatch):
     class Outage(Notes):
         def answering(self, round_number, kind, residual):
             cluster.stop()
@@ -127,19 +128,18 @@ def test_a_withdrawal_outlasts_an_outage(cluster, interrupted):
             raise Interrupted
 
     cluster.create(k=2, method="one-shot")
-    # No row has most of the variance, but each of these two has a direction of its own.
-    outlying = PARTS[0].copy()
-    outlying[:2] = np.random.default_rng(1).standard_normal((2, 33_000)) * 1e3
-    cluster.join_all([outlying, *PARTS[1:]], progress=StopAt(2))
+    cluster.join_all(PARTS, progress=StopAt(2))
+    # To this site, the next question is then one that the plan does not allow.
+    monkeypatch.setattr(Conversation, "_reach", lambda *_: None)
     notes = Outage("must withdraw", recover)
     with pytest.raises(Interrupted if interrupted else RefusedError):
-        cluster.sites["a"].join("study", outlying, consent=True, progress=notes)
-    assert "leverage" in notes.heard
+        cluster.sites["a"].join("study", PARTS[0], consent=True, progress=notes)
+    assert "does not allow" in notes.heard
     if interrupted:
         assert cluster.sites["b"].status("study").state == "open"
         cluster.sites["a"].studies()
     detail = cluster.sites["b"].status("study").detail
-    assert detail == "Site a withdrew: its privacy limits forbid an answer."
+    assert detail.startswith("Site a withdrew: it was asked something outside the plan")
 
 
 def test_an_ended_study_leaves_nothing_at_a_site_but_its_audit_log(cluster, monkeypatch):

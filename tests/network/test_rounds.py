@@ -57,7 +57,7 @@ def test_a_study_survives_a_restart_of_everyone_at_every_round(cluster, method):
 
 def test_a_site_whose_data_changed_does_not_resume(cluster):
     cluster.create(k=3)
-    cluster.join_all(PARTS, progress=StopAt(3))
+    cluster.join_all(PARTS, progress=StopAt(5))
     with pytest.raises(RefusedError, match="not what this site joined"):
         cluster.sites["a"].join("study", PARTS[0] + 1e-9, consent=True)
     assert cluster.sites["a"].status("study").state == "open"

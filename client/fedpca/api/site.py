@@ -16,6 +16,7 @@ from fedpca.api.results import Result
 from fedpca.readers.bounds import with_bounds
 from fedpca.readers.opening import listed
 from fedpca.readers.sources import ReadOptions, open_dataset
+from fedpca.site import restart
 from fedpca.site.connection import Connection, StudyKey
 from fedpca.site.enrollment import enroll, renew_if_due
 from fedpca.site.exchange import Exchange
@@ -203,20 +204,33 @@ class Site:
             progress.working("Reading the data")
             dataset = open_dataset(data, reading)
             plan: Plan | None = status.plan
+            digest, agreed = Study[Any, Any](status.plan, dataset, limits).everyone.digest(), False
+            replaced, restarts = None, 0
+            if afresh := restart.successor(journal, status, digest, limits):
+                plan, replaced = afresh, status.plan
             while plan:
                 own = Study[Any, Any](plan, dataset, limits)
-                own.ledger = journal.ledger(plan)
+                own.ledger = journal.ledger(plan, replaced)
                 try:
                     with Connection(self.credentials) as connection:
                         exchange = Exchange(
                             own, self.credentials, connection, journal, progress, confirm
                         )
                         exchange.accept_peer = listed(accept_peer)
-                        result = Result(**vars(exchange.take_part(own.everyone.digest(), consent)))
+                        exchange.replaces, exchange.agreed = replaced, agreed
+                        result = Result(**vars(exchange.take_part(digest, consent)))
                     plan = None
                 except StudyFailedError:
-                    if not (plan := self._successor(own.plan, journal, asks=callable(consent))):
+                    if not (plan := self._successor(own.plan, journal)):
                         raise
+                    restarts += 1
+                    agreed = restart.keeps_consent(journal, own, plan, restarts)
+                    if not (agreed or callable(consent)):
+                        raise restart.needs_consent(own.plan, plan) from None
+                    if replaced:
+                        journal.end(replaced)
+                    replaced = None
+                    progress.note(f"Another site has started the study {study} afresh.")
                 except OSError as error:
                     raise InputError(
                         f"{error.filename or self.home.folder}: {error.strerror or error}.",
@@ -232,8 +246,8 @@ class Site:
             raise late
         return result
 
-    def _successor(self, plan: Plan, journal: Journal, *, asks: bool) -> Plan | None:
-        """The same study without a site that is gone. Each site must agree to that anew."""
+    def _successor(self, plan: Plan, journal: Journal) -> Plan | None:
+        """The same study, started afresh by another site."""
         try:
             later = self.status(plan.name).plan
         except FedPCAError:
@@ -241,12 +255,6 @@ class Site:
         if not succeeds(later, plan):
             return None
         journal.end(plan)
-        if not asks:
-            gone = ", ".join(sorted(set(plan.sites) - set(later.sites)))
-            raise StudyFailedError(
-                f"Another site proposes that {plan.name} go on without {gone}.",
-                "Join again to agree.",
-            )
         return later
 
     def _only_joiner(self, study: str) -> AbstractContextManager[object]:

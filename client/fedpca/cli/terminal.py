@@ -91,6 +91,10 @@ class TerminalProgress(Progress):
         if not self._local and status.state == "open":
             self.working(f"Waiting: {status.detail}")
 
+    def awaited(self) -> None:
+        if not self._local:
+            self.note("The study stays open, and waits for this site to join again.")
+
     def answering(self, round_number: int, kind: str, residual: float) -> None:
         self.working(
             f"Round {round_number}: {kind}" + (f", residual {residual:.1e}" if residual else "")

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from fedpca.model.result import SiteFit
-from fedpca.readers.stamps import ChangedError
+from fedpca.site import restart
 from fedpca.site.connection import Connection
 from fedpca.site.journal import Journal, RepeatError, plan_changed
 from fedpca.site.progress import Progress
@@ -15,6 +15,7 @@ from fedpca.site.retry import retry_until
 from fedpca.steps import peers
 from fedpca.steps.consent import Consent
 from fedpca.steps.conversation import Conversation, Question, conclude
+from fedpca.steps.findings.finding import FindingError
 from fedpca.steps.guards.aside import recheck
 from fedpca.steps.keyring import Keyring, new_secret
 from fedpca.steps.products.watch import explanation
@@ -22,20 +23,13 @@ from fedpca.steps.size_limit import size_check
 from fedpca.steps.study import Study
 from fedpca_common.arrays import pack_json, unpack_names
 from fedpca_common.crypto.credentials import Credentials
-from fedpca_common.errors import FedPCAError, InputError, ProtocolError, RefusedError, some_of
+from fedpca_common.errors import FedPCAError, ProtocolError, RefusedError, some_of
+from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.status import Status
 from fedpca_common.protocol.summary import Upload
 from fedpca_common.threads import one_blas_thread
 from fedpca_common.transport.parcel import Parcel
 from fedpca_proto.v1 import study_pb2 as pb
-
-_REASONS = (
-    (RepeatError, pb.CANCEL_REASON_REPEAT),
-    (ProtocolError, pb.CANCEL_REASON_PROTOCOL),
-    (RefusedError, pb.CANCEL_REASON_LIMITS),
-    (InputError, pb.CANCEL_REASON_DATA),
-    (FedPCAError, pb.CANCEL_REASON_COMPUTATION),
-)
 
 
 class UnconfirmedError(RefusedError):
@@ -59,6 +53,10 @@ class Exchange:
     accept_peer: Container[str] = ()
     #: A simulation hides nothing from anyone, so it fixes the seed, and gives one result each time.
     seed: bytes | None = None
+    #: The study that this one starts afresh, once the site has agreed with its new data.
+    replaces: Plan | None = None
+    #: Whether the site has agreed already, before another one started the study afresh.
+    agreed: bool = False
 
     def __post_init__(self) -> None:
         self.site, self.plan = self.credentials.holder.name, self.study.plan
@@ -91,7 +89,7 @@ class Exchange:
     def _begin(self, digest: bytes, agree: bool | Callable[[str], bool]) -> None:
         """A refusal here comes before anything is sent, and leaves the study open."""
         study, plan, journal = self.study, self.plan, self.journal
-        begun = journal.has_begun(plan, digest)
+        begun = not self.replaces and journal.has_begun(plan, digest)
         secret = journal.secret(plan) if begun else new_secret()
         study.memory, study.scratch = journal.recall(plan)
         if secret is None:
@@ -105,6 +103,9 @@ class Exchange:
         if not begun:
             self._ask(consent, agree)
             self._stamps.check()
+            if self.replaces:
+                restart.announce(self.connection, journal, plan, self.replaces)
+            study.memory |= restart.choices(study.limits)
             journal.begin(plan, digest, secret, study.memory, partial(recheck, study))
         for past in journal.history(plan):
             self._conversation.retrace(*past)
@@ -117,6 +118,8 @@ class Exchange:
         notes += peers.roster_changes(plan.sites, ledger.rosters() if ledger else ())
         text = consent.text(self.site, notes, new)
         self.study.memory["consent"] = pack_json(text.split("\n"))
+        if self.agreed:
+            return
         if not (agree(text) if callable(agree) else agree):
             raise RefusedError(
                 "The plan was not accepted, so nothing was sent.",
@@ -147,12 +150,16 @@ class Exchange:
         self.progress.answering(step.round, step.kind, step.residual)
         try:
             answer = self.journal.recorded_answer(self.plan, step) or self._answer(step)
-        except (UnconfirmedError, ChangedError):
-            raise
-        except FedPCAError as error:
+        except ProtocolError as error:
             self._withdraw(error)
             raise
-        self._send(step.round, answer)
+        except FedPCAError as error:
+            # Whatever else goes wrong here is this site's to mend, and the others wait.
+            self.progress.awaited()
+            if isinstance(error, FindingError):
+                restart.allow(self.journal, self.plan)
+            raise
+        self.connection.answer(self.plan, step.round, answer)
         return None
 
     def _answer(self, question: Question) -> Parcel:
@@ -175,17 +182,6 @@ class Exchange:
         self.journal.record(self.plan, question, answer, round_, self.study)
         return answer
 
-    def _send(self, number: int, answer: Parcel) -> None:
-        try:
-            self.connection.answer(self.plan, number, answer)
-        except (InputError, RefusedError) as refusal:
-            # The site has no other answer to give. But if it is the site that is refused, or the
-            # round has its answer already, the study is not this site's to end.
-            status = self.connection.status(self.plan.name)
-            if (status.plan, status.round) == (self.plan, number) and self.site in status.awaited:
-                self._withdraw(InputError(refusal.cause))
-            raise
-
     def _hear_status(self, status: Status) -> None:
         if status.plan != self.plan:
             raise plan_changed(self.plan.name)
@@ -196,12 +192,13 @@ class Exchange:
             raise type(failure)(cause, failure.next_step)
         self.progress.waiting(status)
 
-    def _withdraw(self, error: FedPCAError) -> None:
+    def _withdraw(self, error: ProtocolError) -> None:
         """Tell the others, so that they do not wait. The reason is a code, and holds no data.
 
         It is recorded first, so that the site's next command delivers it if this one cannot.
         """
-        reason = next(code for kind, code in _REASONS if isinstance(error, kind))
+        repeat = isinstance(error, RepeatError)
+        reason = pb.CANCEL_REASON_REPEAT if repeat else pb.CANCEL_REASON_PROTOCOL
         self.journal.end(self.plan, withdrawal=reason)
         with suppress(FedPCAError):
             retry_until(

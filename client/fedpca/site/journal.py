@@ -22,6 +22,7 @@ from fedpca_common.arrays import Array, Arrays, unpack_names
 from fedpca_common.errors import ProtocolError, RefusedError
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.rounds import Round
+from fedpca_common.steps.succession import is_early
 from fedpca_common.storage.database import Database
 from fedpca_common.transport.parcel import Parcel, ParcelHeader, describe
 
@@ -105,12 +106,13 @@ class Journal:
                 if known_data != hashlib.sha256(data).digest():
                     raise RefusedError(
                         f"The data is not what this site joined the study {plan.name} with.",
-                        "Pass the same data and reading options. For other data, create a study.",
+                        "Pass the same data and reading options. Its sums have been sent, so other "
+                        "data needs another study.",
                     )
             elif uid == plan.uid:
                 raise plan_changed(plan.name)
             elif secret is not None and deadline == plan.deadline and self._shrinks_to(known, plan):
-                # The study goes on with another roster, to which the site is now asked to agree.
+                # The study has started afresh, and the site is now asked to agree to that.
                 self._end(known, None)
             elif secret is not None:
                 # Consent that was meant to resume one study must not begin another.
@@ -161,19 +163,45 @@ class Journal:
     def _shrinks_to(self, owner: str, plan: Plan) -> bool:
         memory = self._arrays(_MEMORY + owner)
         roster = unpack_names(memory["roster"]) if "roster" in memory else ()
+        if set(plan.sites) == set(roster):
+            return self._is_early(owner, plan)
         return "disclosed" not in memory and set(plan.sites) < set(roster)
+
+    def _is_early(self, owner: str, plan: Plan) -> bool:
+        kinds = self._database.query("SELECT DISTINCT kind FROM answers WHERE plan = ?", owner)
+        return all(is_early(plan, kind) for (kind,) in kinds)
+
+    def is_early(self, plan: Plan) -> bool:
+        """Whether the site has sent no sum of its rows' values."""
+        return self._is_early(plan.digest.hex(), plan)
+
+    def has_other_data(self, plan: Plan, data: bytes) -> bool:
+        statement = "SELECT 1 FROM studies WHERE plan = ? AND data != ?"
+        return bool(
+            self._database.query(statement, plan.digest.hex(), hashlib.sha256(data).digest())
+        )
+
+    def remember(self, plan: Plan, memory: Arrays) -> None:
+        """Add to a study's memory between answers."""
+        with self._storing(plan, memory, {}):
+            pass
 
     def recall(self, plan: Plan) -> tuple[dict[str, Array], dict[str, Array]]:
         """The study's memory and scratch, as they were stored with its last answer."""
         owner = plan.digest.hex()
         return self._arrays(_MEMORY + owner), self._arrays(owner, _SCRATCH)
 
-    def ledger(self, plan: Plan) -> Ledger:
+    def ledger(self, plan: Plan, replaced: Plan | None = None) -> Ledger:
+        """A study that this one has `replaced` will send nothing more."""
+        idle = replaced.digest.hex() if replaced else None
+
         def others() -> dict[str, Arrays]:
             rows = self._database.query("SELECT plan, secret FROM studies WHERE uid != ?", plan.uid)
             found = ((owner, secret, self._arrays(_MEMORY + owner)) for owner, secret in rows)
             return {
-                owner: memory for owner, secret, memory in found if secret or "disclosed" in memory
+                owner: memory
+                for owner, secret, memory in found
+                if (secret and owner != idle) or "disclosed" in memory
             }
 
         return Ledger(self._database.query("SELECT key FROM ledger")[0][0], others)

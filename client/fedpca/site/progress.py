@@ -16,6 +16,9 @@ class Progress:
     def answering(self, round_number: int, kind: str, residual: float) -> None:
         """A question has come. `residual` is the solver's so far, or 0."""
 
+    def awaited(self) -> None:
+        """This site stops with an error, and the study waits until it joins again."""
+
     def note(self, text: str) -> None:
         """Something that should stay on the screen."""
 

@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from fedpca.model.result import SiteFit
+from fedpca.steps import mending
 from fedpca.steps.consent import Consent
 from fedpca.steps.keyring import Keyring
 from fedpca.steps.study import Compute, Expected, Study, Turns
 from fedpca_common.arrays import Arrays
 from fedpca_common.errors import ProtocolError
 from fedpca_common.protocol.rounds import Notice, Round, split_notices
+from fedpca_common.steps.mending import MEND
 from fedpca_common.steps.order import steps_of
 from fedpca_common.transport.parcel import Parcel, describe
 from fedpca_common.transport.wire import printable
@@ -94,6 +96,9 @@ class Conversation:
     def _hear(
         self, kind: str, digest: bytes, notices: Mapping[str, Arrays]
     ) -> tuple[Round, Compute]:
+        if kind == MEND.name:
+            self._turns = mending.run(self._study)
+            self._expected = next(self._turns)
         for name, arrays in notices.items():
             if not self._reach(Notice, name):
                 raise _off_plan(f"the notice {printable(name)!r}")

@@ -113,6 +113,11 @@ class SiteLimits:
                 f"{self.min_rows} or more.",
                 f"If your privacy officer accepts the risk, pass --min-rows {n_rows}.",
             )
+        if plan.pooled and self.max_columns is not None and self.max_columns < plan.k:
+            raise RefusedError(
+                f"--max-columns is {self.max_columns}, too few for {plan.k} components.",
+                "Raise it, or use a smaller -k.",
+            )
         if not plan.pooled and not self.allows_basis(n_rows, plan.k):
             raise RefusedError(
                 f"{source} has {n_rows} rows, and a basis of {plan.k} components needs "

@@ -6,6 +6,7 @@ from fedpca_common.arrays import Arrays, take, unpack_json
 from fedpca_common.errors import ProtocolError
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.rounds import Notice, Round, Step
+from fedpca_common.steps.mending import MEND
 
 KEYS = Notice("keys", "every site's signed key for the masks")
 AGREED = Notice("agreed", "the features that all sites have")
@@ -67,6 +68,6 @@ def step(plan: Plan, kind: str) -> Step:
     may_differ = kind == "table" and plan.features != "common"
     return Step(
         f"features.{kind}",
-        (introduction(kind, plan.masked), *[filled(plan.masked)] * may_differ),
+        (introduction(kind, plan.masked), *[filled(plan.masked)] * may_differ, MEND),
         (*[KEYS] * plan.masked, AGREED),
     )

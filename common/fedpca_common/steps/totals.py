@@ -10,14 +10,16 @@ KEPT = Notice("kept", "the features that are not rare")
 FREQUENT = Notice("frequent", "the variants that pass --maf")
 SCALING = Notice("scaling", "each feature's pooled count, mean and variance")
 
-_COUNTS = {"observed": "u4[d]", "sites": "u2[d]", "common": "u8[d]"}
+_COUNTS = {"observed": "u4[d]", "sites": "u2[d]", "common": "u8[d]", "file": "u8[m]"}
+_FILE = "; and a secret tag of its file, which shows only whether another site has the same"
 _BUDGET = {"budget": f"u8[{len(LEVELS)}]"}
 _ALLOWED = "and its budget of vectors, of which only the lowest of all sites shows"
 
 CELL_COUNTS = Round(
     "counts",
     "whether float32 suits its numbers, whether they look like counts or logarithms and, for each "
-    "feature, its filled cells and a yes-or-no test of whether enough rows differ from the rest",
+    "feature, its filled cells and a yes-or-no test of whether enough rows differ from the rest"
+    + _FILE,
     {"single": "u8", "forms": "u8[2]", **_COUNTS},
     {"enough": "i8"},
 )
@@ -30,7 +32,7 @@ CALL_COUNTS = Round(
     "counts",
     "for each variant, its people with a call and a yes-or-no test of whether enough differ from "
     "the rest; how many calls it usually has; and the order of its file's alleles, shuffled in "
-    "secret, to check the strands",
+    "secret, to check the strands" + _FILE,
     {**_COUNTS, "expected": "u8", "plain": "u2[p]", "palindromic": "u2[q]"},
     {"enough": "i8"},
 )

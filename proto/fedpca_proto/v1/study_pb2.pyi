@@ -163,8 +163,9 @@ class CreateStudyRequest(_message.Message):
     PLAN_FIELD_NUMBER: _builtins.int
     REPLACES_FIELD_NUMBER: _builtins.int
     replaces: _builtins.str
-    """The uid of an open study of that name, which this one replaces. The plan must differ only by
-    leaving out awaited sites, three must remain, and no sum of rows may have been asked for.
+    """The uid of an open study of that name, which this one replaces. The plan is the same but
+    for its uid. Or it also leaves out awaited sites: then three must remain, and no sum of rows
+    may have been asked for.
     """
     @_builtins.property
     def plan(self) -> _plan_pb2.Plan: ...

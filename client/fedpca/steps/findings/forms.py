@@ -20,7 +20,7 @@ class Form(IntEnum):
     OTHER = 2
 
 
-def _head(table: Table) -> Array:
+def head_of(table: Table) -> Array:
     rows = min(table.n_rows, _ROWS, max(3, _CELLS // len(table.features)))
     return np.nan_to_num(cells_of(with_rows(table.matrix, np.arange(rows), table.memory)))
 
@@ -28,7 +28,7 @@ def _head(table: Table) -> Array:
 def form_of(table: Table) -> Form:
     if len(table.features) < _LEAST_FEATURES:
         return Form.OTHER
-    cells = (head := _head(table))[head != 0]
+    cells = (head := head_of(table))[head != 0]
     if not cells.size or cells.min() < 0:
         return Form.OTHER
     whole = np.mean(cells == np.rint(cells))
@@ -41,7 +41,7 @@ def is_log_normalised(table: Table) -> bool:
     """Whether undoing a logarithm gives rows of one total, or whole numbers."""
     if form_of(table) != Form.LOGGED or table.n_rows < 3:
         return False
-    head = _head(table)
+    head = head_of(table)
     for base in (np.e, 2, 10):
         undone = np.expm1(head * np.log(base))
         totals, small = undone.sum(axis=1), undone[(undone > 0) & (undone < 20)]

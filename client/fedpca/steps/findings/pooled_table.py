@@ -21,9 +21,7 @@ from fedpca_common.errors import some_of
 _LEAST_CELLS = 10
 # Among more features than this, only those that hold a hundredth of the variance are judged.
 _NARROW = 128
-_WAITS = (
-    "No product was sent, and the study waits. Join again, with --accept or with the mended file."
-)
+_WAITS = "No product was sent. Join again, with --accept or with the mended file."
 
 
 class Side(NamedTuple):

@@ -48,7 +48,7 @@ def _counts(study: GenotypeStudy, used: Array, asked: Arrays) -> Arrays:
     own = study.shared.select(used)
     unclear = is_palindromic(study.shared.variants)[used]
     return {
-        **counts(study, asked, own.observed, lambda _: own.uncommon),
+        **counts(study, asked, own.observed, lambda _: own.uncommon, own.counts),
         "expected": words(
             frequencies.people_expected(study.plan, study.dataset.n_rows, own.observed)
         ),

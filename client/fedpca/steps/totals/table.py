@@ -9,6 +9,7 @@ from fedpca.matrices.standardized import Standardized
 from fedpca.matrices.uncommon import count_uncommon
 from fedpca.steps.features.table import TableStudy
 from fedpca.steps.findings.forms import form_of
+from fedpca.steps.findings.same_file import table_content
 from fedpca.steps.guards.aside import reasons_of
 from fedpca.steps.study import Scaling, Turns, answer, receive, take_indices, words
 from fedpca.steps.totals.counts import counts, set_budget
@@ -57,7 +58,7 @@ def _counts(study: TableStudy, asked: Arrays) -> Arrays:
     observed = study.dataset.matrix.moments.count[study.shared.columns]
     single = words(study.shared.matrix.single)
     forms = words(np.arange(2) == form_of(study.everyone))
-    tests = counts(study, asked, observed, partial(uncommon, study))
+    tests = counts(study, asked, observed, partial(uncommon, study), table_content(study))
     return {"single": single, "forms": forms, **tests}
 
 

@@ -16,13 +16,14 @@ _MOST_KEY_BYTES = 4096
 def meet(study: Study) -> Rounds[None]:
     plan = study.plan
     reply = yield Request(features.FIRST, {}, False, None, partial(_check, plan))
+    study.introductions = reply
     holders: dict[str, list[str]] = {}
     for site in plan.sites:
         holders.setdefault(_kind_of(reply.answer_of(site)), []).append(site)
     if len(holders) > 1:
         kinds = "; ".join(f"{kind} at {some_of(sites)}" for kind, sites in holders.items())
         raise InputError(f"The sites hold different kinds of data: {kinds}.", "Agree on one.")
-    study.introductions, (study.kind,) = reply, holders
+    (study.kind,) = holders
     plan.check_kind(study.kind, "the sites hold")
     if plan.masked:
         keys = {site: unpack_json(reply.answer_of(site)["key"]) for site in plan.sites}

@@ -85,8 +85,8 @@ def agree_on_features(plan: Plan, catalog_of: Callable[[str], Catalog]) -> Featu
 def columns_differ(unshared: dict[str, tuple[str, str]]) -> InputError:
     return InputError(
         f"The sites' columns differ: {_difference(unshared)}.",
-        "Make them alike, or create the study with --features common. `fedpca check` shows "
-        "whether a site reads such a column as text.",
+        "Make them alike, as with --exclude, or cancel the study and create it with --features "
+        "common. `fedpca check` shows whether a site reads such a column as text.",
     )
 
 
