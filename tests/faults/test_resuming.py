@@ -120,6 +120,8 @@ def test_a_site_whose_answer_is_refused_is_still_awaited(cluster, monkeypatch):
 def test_a_withdrawal_outlasts_an_outage(cluster, interrupted, monkeypatch):
     class Outage(Notes):
         def answering(self, round_number, kind, residual):
+            # To this site, the question is now one that the plan does not allow.
+            monkeypatch.setattr(Conversation, "_reach", lambda *_: None)
             cluster.stop()
 
     def recover():
@@ -129,8 +131,6 @@ def test_a_withdrawal_outlasts_an_outage(cluster, interrupted, monkeypatch):
 
     cluster.create(k=2, method="one-shot")
     cluster.join_all(PARTS, progress=StopAt(2))
-    # To this site, the next question is then one that the plan does not allow.
-    monkeypatch.setattr(Conversation, "_reach", lambda *_: None)
     notes = Outage("must withdraw", recover)
     with pytest.raises(Interrupted if interrupted else RefusedError):
         cluster.sites["a"].join("study", PARTS[0], consent=True, progress=notes)
