@@ -117,7 +117,9 @@ def test_standardizing_rescues_columns_from_1e_minus_12_to_1e15(dim):
 
 
 def assert_like_scikit_learn(parts, k, standardize=False, **options):
-    federation = MemoryStudy(parts, k=k, method="exact", standardize=standardize, missing="mean", **options)
+    federation = MemoryStudy(
+        parts, k=k, method="exact", standardize=standardize, missing="mean", **options
+    )
     results = federation.run()
     fitted = [part[result.rows["fitted"]] for part, result in zip(parts, results, strict=True)]
     pooled, frames = np.vstack(fitted), list(map(pd.DataFrame, fitted))

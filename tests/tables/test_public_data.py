@@ -16,7 +16,9 @@ def standardized(frame):
 
 def test_heart_disease():
     paths = sorted(shared("tables/heart_disease").glob("*.data"))
-    result = fedpca.simulate(paths, k=3, method="exact", standardize=True, missing="mean", accept="4")
+    result = fedpca.simulate(
+        paths, k=3, method="exact", standardize=True, missing="mean", accept="4"
+    )
     pooled = pd.concat(pd.read_csv(path, header=None, na_values="?") for path in paths)
     assert sin_theta(result.components, svd_pca(standardized(pooled), 3)[0]) < 1e-8
     assert result.summary["imputed_cells"] == pooled.isna().to_numpy().sum()
