@@ -135,12 +135,19 @@ def run(size: str) -> Iterator[Row]:
             out,
             "--overwrite",
         ]
-        bare = command(*simulate, "--no-report", repeats=3)
-        whole = command(*simulate, "--color-by", "ward", repeats=3)
+        # The difference is smaller than the host's drift, so the two take turns.
+        turns = [
+            [
+                command(*simulate, *flags, repeats=1)
+                for flags in (["--no-report"], ["--color-by", "ward"])
+            ]
+            for _ in range(3 if size == "tenfold" else 7)
+        ]
+        bare, whole = (min(runs, key=lambda run: run.seconds) for runs in zip(*turns, strict=True))
         browsing = in_browser(Path(out, "report.html"))
     added = f"adds {whole.seconds - bare.seconds:.2f} s"
     yield Row(f"{n:,} × {FEATURES}, whole run", "CLI", whole, "--no-report", bare, added)
     mine = call(report, n)
-    page = f"a page of {mine.value / 1e6:.1f} MB {browsing}"
+    page = f"a page of {mine.value / 1e6:.1f} MB; {browsing}"
     yield Row(f"{n:,} rows, report", "API", mine, "matplotlib, one plot", call(matplotlib, n), page)
     yield Row(f"{n:,} rows, scores.csv", "API", call(scores, n), "pandas", call(pandas, n))

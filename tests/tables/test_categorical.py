@@ -103,6 +103,7 @@ def test_a_rare_level_is_not_named_and_its_rows_look_like_gaps(rows, ids, limit)
     assert not any(b"Bombay" in array.tobytes() for array in uploads)
     np.testing.assert_allclose(result.scores, gaps.scores, atol=1e-4)
     assert result.summary["site"]["left_out"]["rare_levels"] == len(ids)
+    assert sum(f"{len(ids)} cells of 'blood' count as" in n for n in result.summary["notes"]) == 1
 
 
 def test_the_consent_text_lists_the_levels_that_leave(cluster):
@@ -126,6 +127,11 @@ def test_the_consent_text_lists_the_levels_that_leave(cluster):
 def test_what_makes_no_sense_is_refused(options, cause):
     with pytest.raises(InputError, match=cause):
         study(clinics(), **{"k": 2, "categorical": BOTH, "standardize": True} | options)
+
+
+def test_a_column_may_be_named_like_a_pattern():
+    frames = [frame.rename(columns={"blood": "^b.*$"}) for frame in clinics()]
+    assert "^b.*$=AB" in study(frames, k=2, categorical="^b.*$", standardize=True).model.features
 
 
 def test_sites_must_read_the_same_columns_as_categories():

@@ -130,7 +130,7 @@ def with_all_levels(
 
 def _levels(column: pl.Series) -> tuple[list[str], Array]:
     """The levels, and each cell's place among them or -1. Case and outer spaces do not count."""
-    column = column.cast(pl.String).fill_null("")
+    column = column.alias("").cast(pl.String).fill_null("")
     spellings, levels, places = column.unique().sort(), list[str](), dict[str, int]()
     codes = []
     for spelling in spellings:
@@ -149,7 +149,9 @@ def _people(contents: Contents, labels: pl.DataFrame, categorical: list[str]) ->
     columns = {"row": pl.int_range(n, eager=True)}
     rest = pl.DataFrame([column for column in labels if column.name not in categorical])
     if name := id_column(rest, contents.named_as(Role.CHOSEN)):
-        columns["id"] = labels[name].cast(pl.String).fill_null(columns["row"].cast(pl.String))
+        columns["id"] = (
+            labels[name].alias("").cast(pl.String).fill_null(columns["row"].cast(pl.String))
+        )
     if d:
         weights = np.random.default_rng(0).uniform(1, 2, (d, 1))
         sums = pl.Series(contents.matrix.times(weights, np.zeros(d))[:, 0]).round_sig_figs(12)

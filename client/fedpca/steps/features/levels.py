@@ -1,6 +1,7 @@
 """The levels of a table's categorical columns, in a study."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from fedpca.readers.tables.table import Table
@@ -19,6 +20,15 @@ def describe(table: Table) -> str:
     )
     lead = " These categories are named, which shows that several people here are in each: "
     return f"{lead}{'; '.join(named)}." if table.levels else ""
+
+
+def _notes(table: Table) -> list[str]:
+    return [
+        f"In {Path(table.source).name}, {each.hidden:,} cells of {each.column!r} count as missing, "
+        "since too few people there share their level. Merge rare levels to use them."
+        for each in table.contents.categories
+        if each.hidden
+    ]
 
 
 def listed(plan: Plan, table: Table) -> list[str]:
@@ -40,6 +50,7 @@ def adopt(study: Study[Table, Any], levels: Levels) -> None:
     """Give the site's rows a column for each of the study's levels."""
     if set(map(feature_key, levels)) != set(map(feature_key, study.everyone.levels)):
         raise ProtocolError("The study's categorical columns are not this site's.")
+    study.notes += [note for note in _notes(study.everyone) if note not in study.notes]
     if levels and levels != study.everyone.levels:
         from fedpca.readers.tables.categories import with_levels
 
