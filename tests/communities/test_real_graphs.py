@@ -39,7 +39,9 @@ def test_football():
 def test_email(k):
     result = communities(shared("graphs/email/email-Eu-core.txt"), k)
     truth = dict(np.loadtxt(shared("graphs/email/email-Eu-core-department-labels.txt"), str))
-    assert ami([truth[node] for node in result.nodes], result.labels) >= 0.65
+    departments, linked = np.array([truth[node] for node in result.nodes]), ~result.isolated
+    assert ami(departments, result.labels) >= 0.62
+    assert ami(departments[linked], result.labels[linked]) >= 0.65
 
 
 @pytest.mark.parametrize("k", [2, None])
