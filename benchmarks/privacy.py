@@ -65,7 +65,8 @@ def peer(rows: np.ndarray, k: int, draws: int, patience: float) -> np.ndarray:
         for at, epsilon in enumerate(EPSILONS):
             try:
                 fits = [
-                    pool.apply_async(_opendp, (rows, k, epsilon)).get(patience) for _ in range(draws)
+                    pool.apply_async(_opendp, (rows, k, epsilon)).get(patience)
+                    for _ in range(draws)
                 ]
             except multiprocessing.TimeoutError:
                 break

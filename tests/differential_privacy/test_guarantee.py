@@ -220,7 +220,7 @@ def test_a_site_refuses_a_notice_that_is_out_of_range(seeded, notice):
 
 
 def test_every_option_that_is_not_known_to_be_covered_is_refused():
-    covered = {"k", "encrypt", "standardize", "features", "transform", "method"}
+    covered = {"k", "encrypt", "standardize", "features", "transform", "method", "missing"}
     others = [o for o in options_of(StudyOptions) if o.name not in {*covered, *PRIVATE, "delta"}]
     assert len(others) > 8
     for option in others:

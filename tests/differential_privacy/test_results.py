@@ -75,8 +75,19 @@ def test_the_result_says_which_components_stand_above_the_noise(spikes, standard
     parts, bounds = sample(6_000, 40, spikes)
     result = study(parts, k=5, epsilon=1, bounds=bounds, standardize=standardize)
     assert result.summary["privacy"]["above_noise"] == [j < len(spikes) for j in range(5)]
+    assert result.summary["n_signal"] == len(spikes)
     said = {0: "No component stands", 1: "PC1 stands", 3: "PC1 to PC3 stand"}[len(spikes)]
     assert f"{said} above the added noise" in verdict(result.summary)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("width", [100, 3_000, 1e9])
+def test_bounds_that_are_far_too_wide_make_no_component_of_their_own(width, standardize):
+    parts, _ = sample(4_000, 30, ())
+    parts[0][:, :9] = np.nan
+    result = study(parts, k=2, epsilon=1, bounds=[(-width, width)] * 30, standardize=standardize)
+    assert not any(result.summary["privacy"]["above_noise"])
+    assert any("Narrower bounds" in note for note in result.summary["notes"])
 
 
 def test_a_constant_and_an_empty_feature_do_not_become_components():

@@ -39,7 +39,8 @@ METHODS: dict[Method, Traits] = {
 DEFAULT_DEADLINE_DAYS = 7.0
 #: All that differential privacy covers. Any other option is refused beside --epsilon.
 _PRIVATE_OPTIONS = frozenset(
-    {"epsilon", "delta", "bounds", "k", "method", "encrypt", "standardize", "features", "transform"}
+    {"epsilon", "delta", "bounds", "k", "method", "encrypt"}
+    | {"standardize", "features", "transform", "missing"}
 )
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}")

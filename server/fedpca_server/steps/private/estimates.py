@@ -29,9 +29,19 @@ class Clipping(NamedTuple):
     regain: float
 
 
-def combined(first: Noisy, second: Noisy) -> Array:
+class Errors(NamedTuple):
+    """Entry (i, j) of a matrix has noise of size entries[i]·entries[j].
+
+    Errors of any other kind move an eigenvalue by up to `other`.
+    """
+
+    entries: Array
+    other: float
+
+
+def combined(first: Noisy, second: Noisy) -> Noisy:
     trust = first.error**2 / (first.error**2 + second.error**2)
-    return np.asarray(first.value + trust * (second.value - first.value))
+    return Noisy(first.value + trust * (second.value - first.value), second.error * trust**0.5)
 
 
 def clipping_norm(histogram: Noisy, wanted: float) -> Clipping:
@@ -66,12 +76,13 @@ def variances(diagonal: Noisy) -> Array:
     return np.asarray(np.maximum(drawn, min(3 * error, usual / 2)))
 
 
-def above_noise(values: Array, vectors: Array, noise: Array) -> int:
+def above_noise(values: Array, vectors: Array, errors: Errors) -> int:
     """How many leading components stand further above the rest than noise alone would put them.
 
     Symmetric noise of size s in d dimensions has its largest eigenvalue below s·(2√d + 3).
     """
-    k, along = vectors.shape[1], np.linalg.norm(vectors * noise[:, None], axis=0)
+    k, along = vectors.shape[1], np.linalg.norm(vectors * errors.entries[:, None], axis=0)
     rest = (values.sum() - np.cumsum(values[:k])) / np.maximum(len(values) - 1 - np.arange(k), 1)
-    clear = values[:k] - np.maximum(rest, 0) > along * (2 * np.linalg.norm(noise) + 3 * along)
+    edge = along * (2 * np.linalg.norm(errors.entries) + 3 * along) + errors.other
+    clear = values[:k] - np.maximum(rest, 0) > edge
     return int(np.flatnonzero(clear).max(initial=-1)) + 1

@@ -7,11 +7,13 @@ import numpy as np
 
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
+from fedpca_common.linalg.noise import count_signal, noise_variance
 from fedpca_common.protocol.bounds import WIDE_DATA
 from fedpca_common.protocol.rounds import Round
 from fedpca_common.steps import private
 from fedpca_common.steps.private import UNIT, Limits
 from fedpca_server.steps.private.estimates import (
+    Errors,
     Noisy,
     above_noise,
     clipping_norm,
@@ -57,6 +59,7 @@ def _means(study: Study, limits: Limits) -> Rounds[_Means]:
         )
     missing = total["missing"].value
     observed = np.maximum(rows - missing * (missing > 3 * total["missing"].error), rows / 20)
+    study.missing = 1 - observed / rows
     mean = limits.middle + limits.half * total["sums"].value / observed
     error = limits.half * total["sums"].error / observed
     return _Means(rows, observed, Noisy(np.clip(mean, limits.low, limits.high), error))
@@ -87,34 +90,49 @@ def run(study: Study) -> Rounds[None]:
     total = yield from _ask(study, private.SCATTER)
     step = norm / (weight * means.observed)
     again = Noisy(center + total["offsets"].value * step, total["offsets"].error * step)
-    mean = np.clip(combined(means.center, again), limits.low, limits.high)
-    shift = (mean - center) / step
+    mean = combined(means.center, again)
+    moved = np.clip(mean.value, limits.low, limits.high) - center
+    shift = Noisy(moved / step, mean.error / step)
     scatter = np.zeros((dim, dim))
     scatter[np.triu_indices(dim, 1)] = total["products"].value
-    scatter += scatter.T + np.diag(total["squares"].value) - np.outer(shift, shift) / rows
+    scatter += scatter.T - np.outer(shift.value, shift.value) / rows
+    np.fill_diagonal(scatter, total["squares"].value - shift.value**2 / means.observed)
 
     # What turns each feature of the scatter matrix into that of the covariance.
     factors = np.full(dim, norm * math.sqrt(clipping.regain / (rows - 1)))
     if plan.standardize:
         unit = variances(Noisy(scatter.diagonal(), total["squares"].error)) ** -0.5
         weight, factors = weight * unit / factors, unit
-    study.result |= {"center": mean, "weight": weight}
+    study.result |= {"center": center + moved, "weight": weight}
     study.report(n_rows=round(rows))
-    covariance = scatter * factors * factors[:, None]
-    _solve(study, covariance, factors * math.sqrt(total["products"].error), norm, clipping.share)
+    # The move to the better mean is noisy too, as is the centre that stood in for missing cells.
+    off, doubts = np.linalg.norm(factors * shift.value), factors * shift.error
+    doubt = np.linalg.norm(doubts) + 2 * doubts.max()
+    filled = np.square(factors * shift.value) @ (1 / means.observed - 1 / rows)
+    errors = Errors(factors * math.sqrt(total["products"].error), 2 * off * doubt / rows + filled)
+    _solve(study, scatter * factors * factors[:, None], errors, norm, clipping.share)
+    if np.linalg.norm(shift.value) > rows / 2:
+        study.report(
+            "The noise in the first mean was as large as the spread of the rows. Narrower bounds "
+            "would give a better result at the same ε."
+        )
 
 
-def _solve(study: Study, covariance: Array, noise: Array, norm: float, shortened: float) -> None:
-    """Entry (i, j) of the covariance has noise of standard deviation noise[i]·noise[j]."""
-    plan, k = study.plan, study.plan.k
+def _solve(study: Study, covariance: Array, errors: Errors, norm: float, shortened: float) -> None:
+    plan, k, rows = study.plan, study.plan.k, study.n_rows
     values, vectors = (found[..., ::-1] for found in np.linalg.eigh(covariance))
-    clear = above_noise(values, vectors[:, :k], noise)
+    components = np.ascontiguousarray(vectors[:, :k])
+    clear = above_noise(values, components, errors)
     # Noise can make a variance negative, or the leading ones more than the whole.
-    explained = np.maximum(values[:k], 1e-6 * (noise @ noise))
+    explained = np.maximum(values[:k], 1e-6 * (errors.entries @ errors.entries))
     trace = max(values.sum(), explained.sum())
-    study.result["components"] = np.ascontiguousarray(vectors[:, :k])
+    signal = count_signal(explained, components, trace, rows, study.dim, None)
+    gaps = float(study.missing.mean()) if plan.missing == "model" else 0.0
+    study.result["components"] = components
     study.report(
         k=k,
+        n_signal=min(clear, signal),
+        noise_variance=noise_variance(explained, trace, 2, study.dim, gaps),
         explained_variance=explained.tolist(),
         explained_variance_ratio=(explained / trace).tolist(),
         privacy={
