@@ -10,7 +10,7 @@ from fedpca_common.protocol.plan import METHODS, Plan, StudyOptions
 from fedpca_common.steps.order import KINDS, steps_of
 
 #: A value that turns on each option that adds a step, beside the switches.
-EXAMPLES = {}
+EXAMPLES = {"variable_features": 100, "sparse": 5, "clusters": "3"}
 
 
 def plans():

@@ -141,6 +141,9 @@ def print_summary(summary: Summary, out: Path, *, as_json: bool = False) -> None
         if account.is_average(summary) and "site" in summary:
             scope = " in this site's rows"
         print(f"Variance explained{scope}: {shares}; {sum(ratios):.2%} in all.")
+    if clusters := summary.get("clusters"):
+        sizes = ", ".join(f"{cluster['size']:,}" for cluster in clusters)
+        print(f"{account.counted(len(clusters), 'cluster')}, with these numbers of rows: {sizes}.")
     form = (
         "masked numbers" if summary["masked"] else "a readable basis and row count from each site"
     )

@@ -24,7 +24,11 @@ def _element_type(matrix: Matrix) -> np.dtype[np.generic]:
     return cast(DenseMatrix | SparseMatrix, matrix).array.dtype
 
 
-def _mapped(
+def float_type(matrix: Matrix) -> type[np.floating]:
+    return np.float32 if _element_type(matrix) == np.float32 else np.float64
+
+
+def mapped(
     matrix: Matrix, change: Callable[[Block], Block], width: int, dtype: DTypeLike, memory: int
 ) -> Matrix:
     """Change a block once if the copy fits beside it, and else anew on each pass."""
@@ -57,13 +61,13 @@ def cells_of(matrix: Matrix) -> Array:
 
 def with_columns(matrix: Matrix, columns: Array, memory: int) -> Matrix:
     change = partial(_take_columns, columns)
-    return _mapped(matrix, change, len(columns), _element_type(matrix), memory)
+    return mapped(matrix, change, len(columns), _element_type(matrix), memory)
 
 
 def with_cells(matrix: Matrix, change: Callable[[Block], Block], memory: int) -> Matrix:
     """`change` keeps a block's shape, and gives floats that are wide enough for its cells."""
     dtype = np.promote_types(_element_type(matrix), np.float32)
-    return _mapped(matrix, change, matrix.shape[1], dtype, memory)
+    return mapped(matrix, change, matrix.shape[1], dtype, memory)
 
 
 def _take_columns(columns: Array, block: Block) -> Block:
@@ -72,7 +76,7 @@ def _take_columns(columns: Array, block: Block) -> Block:
 
 def negative_columns(matrix: Matrix, memory: int) -> Array:
     """Which columns hold a value below 0."""
-    return _mapped(matrix, _is_negative, matrix.shape[1], bool, memory).count_nonzero(1) > 0
+    return mapped(matrix, _is_negative, matrix.shape[1], bool, memory).count_nonzero(1) > 0
 
 
 def _is_negative(block: Block) -> Block:
@@ -91,8 +95,8 @@ def transformed(matrix: Matrix, transform: str, columns: Array, memory: int) -> 
     if transform == "normalize-log1p":
         counted = np.zeros(matrix.shape[1], bool)
         counted[columns] = True
-    dtype = np.float32 if _element_type(matrix) == np.float32 else np.float64
-    return _mapped(matrix, partial(_log1p, counted, dtype), matrix.shape[1], dtype, memory)
+    dtype = float_type(matrix)
+    return mapped(matrix, partial(_log1p, counted, dtype), matrix.shape[1], dtype, memory)
 
 
 def _log1p(counted: Array | None, dtype: type[np.floating], block: Block) -> Block:
@@ -104,12 +108,12 @@ def _log1p(counted: Array | None, dtype: type[np.floating], block: Block) -> Blo
             values *= _factors(totals)[:, None]
         return np.log1p(values, out=values)
     if counted is not None:
-        totals = _with_values(block, np.nan_to_num(values)) @ counted.astype(np.float64)
+        totals = with_values(block, np.nan_to_num(values)) @ counted.astype(np.float64)
         values *= np.repeat(_factors(totals), np.diff(block.indptr))
-    return _with_values(block, np.log1p(values, out=values))
+    return with_values(block, np.log1p(values, out=values))
 
 
-def _with_values(block: Sparse, values: Array) -> Sparse:
+def with_values(block: Sparse, values: Array) -> Sparse:
     return type(block)((values, block.indices, block.indptr), shape=block.shape)
 
 

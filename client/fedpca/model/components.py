@@ -44,6 +44,11 @@ class Components:
         return Prior.of(self.extras["variances"], self.noise_variance, self.n_used)
 
     @property
+    def orthogonal(self) -> bool:
+        """Sparse and non-negative components are not, and are scored in `oblique`."""
+        return not {"sparse", "nonnegative"} & self.extras.keys()
+
+    @property
     def fills_means(self) -> bool:
         """Whether a missing cell counts as its feature's mean."""
         return "fills_means" in self.extras

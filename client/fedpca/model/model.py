@@ -49,6 +49,8 @@ class Model(Components):
     def log_likelihood(self, data: object, **options: Any) -> Array:
         """The log-density of each row's observed cells, once scaled, by probabilistic PCA."""
         (reading,) = split_options(options, ReadOptions)
+        if not self.orthogonal:
+            raise InputError("Sparse and non-negative components give no likelihood.")
         if (prior := self.prior) is None:
             raise InputError("This model holds no variances.", "Fit it again with this release.")
         return self.projection(open_dataset(data, reading)).log_likelihood(prior)

@@ -6,6 +6,8 @@ from typing import Self
 import numpy as np
 
 from fedpca.matrices.standardized import Standardized
+from fedpca.model import oblique
+from fedpca.model.clusters import cluster_columns
 from fedpca.model.components import Components
 from fedpca.model.observed import Observed, Prior
 from fedpca.model.shrinkage import shrinkage
@@ -26,6 +28,8 @@ class Projection:
     expected: Array
     volume: Array
     scores: Array
+    #: Each row's squares that the components account for, if they are not orthogonal.
+    explained: Array | None = None
 
     @classmethod
     def of(cls, model: Components, rows: Standardized, used: Array | None = None) -> Self:
@@ -34,6 +38,9 @@ class Projection:
         if used is not None:
             components, absent = components[used], np.delete(components, used, axis=0)
         observed, plain = Observed.of(rows, model.kind), rows.scores(components)
+        if not model.orthogonal:
+            scores, explained = oblique.fit(model, rows, plain)
+            return cls(model, observed, plain, plain, np.zeros(len(plain)), scores, explained)
         if model.prior is None and model.kind == "table":
             return cls(model, observed, plain, plain, np.zeros(len(plain)), plain)
         prior = model.prior or Prior.flat(components.shape[1])
@@ -60,7 +67,9 @@ class Projection:
 
     def leftovers(self) -> tuple[Array, Array]:
         """Each row's share of missing cells, and its squares outside the subspace, were it full."""
-        outside = self.observed.totals[0] - np.einsum("ij,ij->i", self.plain, self.expected)
+        if (inside := self.explained) is None:
+            inside = np.einsum("ij,ij->i", self.plain, self.expected)
+        outside = self.observed.totals[0] - inside
         return self.missing, np.maximum(outside, 0) * self.model.n_used / np.maximum(self.cells, 1)
 
     def log_likelihood(self, prior: Prior) -> Array:
@@ -104,7 +113,8 @@ def describe_rows(
 
 
 def describe_projected(model: Components, found: Projection) -> dict[str, Array]:
-    return describe_rows(model, np.full(len(found.scores), "projected"), *found.leftovers())
+    rows = describe_rows(model, np.full(len(found.scores), "projected"), *found.leftovers())
+    return rows | cluster_columns(model, found.scores)
 
 
 def undescribed(model: Components, rows: dict[str, Array]) -> Array:

@@ -4,6 +4,7 @@ import warnings
 from functools import partial
 
 from fedpca.matrices.standardized import Standardized
+from fedpca.model.clipping import as_modelled
 from fedpca.model.components import Components
 from fedpca.model.rows import Projection
 from fedpca.readers.tables.table import Table
@@ -27,5 +28,5 @@ def project(model: Components, table: Table) -> Projection:
             stacklevel=1,
         )
     table.check_counts(model.preprocessing, columns)
-    matrix = table.rows(model.preprocessing, columns)
+    matrix = as_modelled(model, table.rows(model.preprocessing, columns), columns, table.memory)
     return Projection.of(model, Standardized(matrix, columns, model.center, model.weight))

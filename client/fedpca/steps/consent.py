@@ -53,9 +53,17 @@ class Consent:
     def purpose(self) -> str:
         plan = self.plan
         scaling = "each site's own mean" if plan.within_site else "the pooled mean"
-        return f"{plan.k} components by method {plan.method}, centred on {scaling}" + (
-            ", standardized." if plan.standardize else "."
-        )
+        scaling = "the geometric median" if plan.robust else scaling
+        parts = [
+            f"{plan.k} components by method {plan.method}",
+            "non-negative" if plan.nonnegative else f"centred on {scaling}",
+            plan.variable_features and f"on the {plan.variable_features:,} most variable features",
+            plan.sparse and f"with at most {plan.sparse:,} features in each",
+            (plan.standardize or plan.variable_features) and "standardized",
+            plan.clusters and f"with clusters ({plan.clusters})",
+            plan.map and "with a map",
+        ]
+        return ", ".join(part for part in parts if part) + "."
 
     def terms(self, notes: Sequence[str]) -> list[str]:
         """The part of the text that needs no roster, and so is known before a study."""

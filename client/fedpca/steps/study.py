@@ -81,6 +81,8 @@ class Study(Generic[_Data, _Shared]):
     components: Array
     summary: Summary
     fit: SiteFit
+    #: The fitted rows' scores, for the steps that follow the components.
+    embedding: Array
 
     def __init__(self, plan: Plan, dataset: _Data, limits: SiteLimits) -> None:
         self.plan, self.limits = plan, limits
@@ -89,6 +91,8 @@ class Study(Generic[_Data, _Shared]):
         #: What the site stores with each answer: for good, and until the study ends.
         self.memory: dict[str, Array] = {}
         self.scratch: dict[str, Array] = {}
+        #: What steps add to the model before the rows are scored.
+        self.extras: dict[str, Array] = {}
         #: The site's other studies. A simulation has none.
         self.ledger: Ledger | None = None
         #: What the site should know before it agrees, and again with its result.

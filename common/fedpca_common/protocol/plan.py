@@ -14,6 +14,7 @@ from fedpca_common import limits
 from fedpca_common.errors import InputError, RefusedError
 from fedpca_common.options import Help, Option, check_options, check_range, options_of
 from fedpca_common.protocol.bounds import Bounds, checked_bounds
+from fedpca_common.protocol.extensions import check_extensions
 from fedpca_proto.v1 import plan_pb2
 
 Method = Literal["auto", "exact", "one-shot"]
@@ -182,9 +183,40 @@ class StudyOptions:
             metavar="FILE",
         ),
     ] = None
+    variable_features: Annotated[
+        int,
+        Help(
+            "Use only this many features, those of highest dispersion within sites, scaled to "
+            "unit variance and clipped at 10.",
+            within=(0, limits.MAX_FEATURES),
+            data="table",
+        ),
+    ] = 0
+    robust: Annotated[
+        bool, Help("Resist outliers: spherical PCA about the geometric median.", data="table")
+    ] = False
+    sparse: Annotated[
+        int,
+        Help(
+            "At most this many non-zero loadings in each component.",
+            within=(0, limits.MAX_FEATURES),
+            data="table",
+        ),
+    ] = 0
+    nonnegative: Annotated[
+        bool, Help("Non-negative loadings and scores (NMF), with no centre.", data="table")
+    ] = False
+    clusters: Annotated[
+        str | None,
+        Help("Sort all rows into this many clusters on their scores.", metavar="N|auto"),
+    ] = None
+    map: Annotated[bool, Help("Draw each site's rows on the density of all sites' rows.")] = False
 
     def __post_init__(self) -> None:
         check_options(self)
+        if self.clusters is not None:
+            object.__setattr__(self, "clusters", str(self.clusters))
+        check_extensions(vars(self), pooled=self.pooled)
         self._check_privacy()
         if self.prune and not self.pooled:
             raise InputError(
@@ -254,6 +286,11 @@ class StudyOptions:
     @property
     def uses_bases(self) -> bool:
         return METHODS[self.method].uses_bases
+
+    @property
+    def orthogonal(self) -> bool:
+        """Whether the components are eigenvectors."""
+        return not (self.sparse or self.nonnegative)
 
     @property
     def masked(self) -> bool:

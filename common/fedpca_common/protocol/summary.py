@@ -90,6 +90,12 @@ class Summary(_Record):
     component_residuals: Sequence[float] | None = field(default=None, metadata=_OPTIONAL)
     #: With differential privacy: ε, δ, the clipping, and which components are `above_noise`.
     privacy: Mapping[str, Any] | None = field(default=None, metadata=_OPTIONAL)
+    #: "robust", "sparse" or "nonnegative", where this is not plain PCA.
+    decomposition: str | None = field(default=None, metadata=_OPTIONAL)
+    #: Of non-negative components: ‖X − WH‖ / ‖X‖.
+    relative_error: float | None = field(default=None, metadata=_OPTIONAL)
+    #: Each one's number, pooled size and marking features.
+    clusters: Sequence[Mapping[str, Any]] | None = field(default=None, metadata=_OPTIONAL)
     transform: str | None = field(default=None, metadata=_OPTIONAL)
     matched_by: str | None = field(default=None, metadata=_OPTIONAL)
     shared_variants: int | None = field(default=None, metadata=_OPTIONAL)

@@ -4,14 +4,21 @@ from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.rounds import Round, Step
 from fedpca_common.steps import (
     average,
+    clusters,
+    density,
+    embedding,
     features,
+    nonnegative,
     private,
     products,
     pruning,
     refill,
     relatives,
+    robust,
     secret,
+    sparse,
     totals,
+    variable,
 )
 
 KINDS = ("table", "genotypes")
@@ -22,6 +29,8 @@ def steps_of(plan: Plan, kind: str) -> list[Step]:
     if plan.epsilon:
         return private.steps(plan)
     steps = [Step(f"findings.own_{kind}", local=True)]
+    amounts = kind == "table" and bool(plan.nonnegative or plan.variable_features)
+    steps += [Step("guards.amounts", local=True)] * amounts
     steps += [Step(f"guards.{kind}", local=True), features.step(plan, kind)]
     steps += [secret.STEP] * plan.masked
     steps += [relatives.STEP] * plan.relatives
@@ -29,14 +38,24 @@ def steps_of(plan: Plan, kind: str) -> list[Step]:
         steps += [totals.STEPS[kind]]
         steps += [Step("findings.pooled_table", local=True)] * (kind == "table")
         steps += [pruning.STEP] * plan.prune
-        steps += [refill.STEP] * (plan.missing == "model")
-        steps += [average.CHECKED] * plan.uses_bases
-        steps += [products.STEP]
+        steps += [variable.STEP] * bool(plan.variable_features)
+        steps += _solvers(plan)
     else:
         steps += [Step(f"totals.own_{kind}", local=True)]
         steps += [average.MASKED if plan.masked else average.READABLE]
     steps += [Step("scores.components"), Step(f"scores.{kind}", local=True)]
-    return [*steps, Step("findings.components", local=True)]
+    steps += [Step("findings.components", local=True)]
+    on_scores = [density.STEP] * plan.map + [clusters.STEP] * bool(plan.clusters)
+    return steps + [embedding.STEP] * bool(on_scores) + on_scores
+
+
+def _solvers(plan: Plan) -> list[Step]:
+    if plan.robust:
+        return [robust.STEP, products.STEP]
+    if not plan.orthogonal:
+        return [sparse.STEP if plan.sparse else nonnegative.STEP]
+    steps = [refill.STEP] * (plan.missing == "model")
+    return steps + [average.CHECKED] * plan.uses_bases + [products.STEP]
 
 
 def rounds_of(plan: Plan, kind: str) -> list[Round]:

@@ -29,6 +29,7 @@ _REASONS = {
     "not_extracted": "not listed by --extract",
     "multi_allelic": "more than two alleles",
     "duplicate": "listed twice",
+    "not_variable": "not among the most variable",
     "pruned": "in LD with a variant that was kept",
 }
 _LEFT_OUT = {
@@ -66,15 +67,20 @@ def is_average(summary: Summary) -> bool:
 
 def verdict(summary: Summary) -> str:
     """One sentence on what the result is, and how far to trust it."""
+    kind = (summary.get("decomposition") or "principal").replace("nonn", "non-n")
     what = (
-        f"{counted(summary['k'], 'principal component')} of {summary['n_rows']:,} rows and "
+        f"{counted(summary['k'], f'{kind} component')} of {summary['n_rows']:,} rows and "
         f"{counted(summary['n_features'], 'feature')} at {len(summary['sites'])} sites"
     )
     if privacy := summary.get("privacy"):
         return _private_verdict(what.replace(" of ", " of about ", 1), privacy)
     if is_average(summary):
         return f"{what}, averaged from the sites' own in one shot: {_one_shot_trust(summary)}."
-    target = "the PCA of the pooled rows"
+    if (error := summary.get("relative_error")) is not None:
+        return f"{what}, which give the pooled rows with a relative error of {error:.3g}."
+    if kind == "sparse":
+        return f"{what}, which hold {sum(summary['explained_variance_ratio']):.1%} of the variance."
+    target = f"the {'spherical ' * (kind == 'robust')}PCA of the pooled rows"
     if summary["centering"] != "pooled":
         target += " with each site centred on its own mean"
     if (bound := summary["proven_sin_theta"]) is not None:

@@ -13,6 +13,7 @@ from fedpca.output.report import account, charts, loadings, privacy_sheet
 from fedpca.output.report.account import Summary, size_text
 from fedpca.output.report.axes import Axis
 from fedpca.output.report.biplot import biplot
+from fedpca.output.report.clusters import add_clusters, densities
 from fedpca.output.report.markup import bullets, table, tag, worded
 from fedpca.output.report.named_rows import set_aside, with_ids
 from fedpca.output.report.page import Page, never_fatal
@@ -46,10 +47,11 @@ def write_report(
     caption = "Each point is a row. "
     if summary["centering"] != "pooled":
         caption += "Each site is centred on its own mean, so differences between sites are gone. "
-    scatter = score_plot(sites, ratios, color_by)
+    scatter = score_plot(sites, ratios, color_by, densities(model))
     page.explorer("Scores", "scores", caption, scatter)
     if panel := next(iter(sites.values())).panel:
         add_reference(page, panel, sites)
+    add_clusters(page, summary, sites)
     set_aside(page, sites)
     _variance(page, summary, sites)
     _agreement(page, summary)

@@ -40,7 +40,7 @@ def outweighs(features: list[str], evidence: str) -> Finding:
 def _dominant(study: Study[Any, Any]) -> Iterator[Finding]:
     """The leading components that are little more than one feature each."""
     model = study.fit.model
-    if study.fit.facts.standardized or len(model.features) < 3:
+    if study.fit.facts.standardized or study.plan.sparse or len(model.features) < 3:
         return
     features, parts = [], []
     for number, loadings in enumerate(model.components.T[:3], 1):
@@ -61,6 +61,9 @@ def _separating(study: Study[Any, Any]) -> Iterator[Finding]:
     fit, facts = study.fit, study.fit.facts
     n, total = study.dataset.n_rows, facts.n_rows
     if study.plan.within_site or not facts.explained_variance or not _LISTED / 10 <= n < total:
+        return
+    # These components' variances are not those of centred scores.
+    if study.plan.robust or study.plan.nonnegative:
         return
     mean = fit.scores[fit.rows["fitted"]].mean(axis=0)
     squares = np.maximum(np.array(facts.explained_variance) * (total - 1), 1e-300)

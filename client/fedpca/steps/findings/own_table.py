@@ -47,7 +47,9 @@ def examine(study: Study[Table, Any]) -> list[Finding]:
     found = [
         finding
         for column, cells in _suspects(table)
-        for finding in _in_column(table, name, column, cells, counts=counts)
+        for finding in _in_column(
+            table, name, column, cells, counts=counts, robust=study.plan.robust
+        )
     ]
     for kind, code in (("missing-code", 0), ("numeric-id", None)):
         # What most columns do is the nature of the table.
@@ -110,7 +112,7 @@ def _doubt(sample: Array, variance: float) -> float:
 
 
 def _in_column(
-    table: Table, name: str, column: int, in_order: Array, *, counts: bool
+    table: Table, name: str, column: int, in_order: Array, *, counts: bool, robust: bool
 ) -> Iterator[Finding]:
     feature, cells = table.features[column], np.sort(in_order[in_order == in_order])
     for sign in (-1, 1):
@@ -120,7 +122,8 @@ def _in_column(
             cells = heap.rest
     for sign in () if counts else (-1, 1):
         if heap := columns.far(cells, sign):
-            yield _far(table, name, feature, heap, in_order)
+            found = _far(table, name, feature, heap, in_order)
+            yield softened(found) if robust else found
     certain = columns.is_id(cells)
     if certain is not None and not named_like([feature], table.numeric)[0]:
         yield Finding(

@@ -10,6 +10,7 @@ from fedpca.matrices.transformed import cells_of, with_rows
 from fedpca.readers.tables.table import Table
 from fedpca.steps.guards.aside import Reason, guard, refuse_if_costly, restrict
 from fedpca.steps.guards.leverage import high_leverage, lone_differences
+from fedpca.steps.guards.outliers import lone_outliers
 from fedpca.steps.ledger import hash_texts
 from fedpca.steps.study import Study
 from fedpca_common.arrays import Array, Arrays
@@ -60,6 +61,8 @@ def _reasons(study: Study[Table, Any], hashes: Any) -> Array:
         alone = squares > limits.max_leverage * squares.sum()
         if narrow and limits.max_leverage < 1:
             alone |= lone_differences(cells_of(matrix))
+    if plan.robust and limits.max_leverage < 1:
+        alone |= lone_outliers(matrix, table.memory, standardize=plan.standardize)
     reasons[alone] = Reason.STANDS_ALONE
     refuse_if_costly(
         study,

@@ -141,6 +141,16 @@ def _estimate_white(fresh: Array, floor: float, pooled_rows: int) -> Array:
     return np.asarray(fresh @ _whitening(own + others, floor))
 
 
+def allows_weights(study: Study[Any, Any], weights: Array, gram: Array) -> bool:
+    """For sums of the rows under these columns of weights, whose pooled Gram matrix is known."""
+    if study.limits.max_leverage < 1:
+        sizes = np.sqrt(np.maximum(np.diag(gram), 1e-300))
+        white = weights @ (_whitening(gram / sizes / sizes[:, None], 1e-12) / sizes[:, None])
+        if carrying := _carrying(study, white, _squares(white), len(gram) / study.pooled_rows):
+            _remember(study, np.unique(carrying))
+    return "watched" not in study.memory
+
+
 def allows_scatter(study: Study[Any, Any]) -> bool:
     """The whole matrix shows a row that has most of a feature's pooled variance."""
     most, rows = study.limits.max_leverage, study.rows

@@ -24,6 +24,8 @@ from fedpca_common.protocol.summary import SiteSummary, Summary
 
 def conclude(study: Study[Any, Any], outcome: Arrays) -> None:
     study.summary = Summary.unpack(take(outcome, "summary", "u", None))
+    if not study.plan.orthogonal:
+        return
     turned = take(outcome, "components", "f", study.space, None).astype(np.float64)
     components = polish(study.rotate(turned, back=True))
     if not study.plan.pooled:
@@ -34,7 +36,9 @@ def conclude(study: Study[Any, Any], outcome: Arrays) -> None:
 
 def shrinkage_of(study: Study[Any, Any]) -> Array:
     summary = study.summary
-    if not (summary.explained_variance and summary.explained_variance_ratio):
+    if not (
+        summary.explained_variance and summary.explained_variance_ratio and study.plan.orthogonal
+    ):
         return np.ones(study.components.shape[1])
     variances = np.array(summary.explained_variance)
     total = variances[0] / summary.explained_variance_ratio[0]

@@ -5,6 +5,7 @@ from itertools import compress
 import numpy as np
 
 from fedpca.matrices.standardized import Standardized
+from fedpca.model.clipping import as_modelled
 from fedpca.model.model import Model
 from fedpca.readers.tables.table import Table
 from fedpca.steps.features.table import TableStudy
@@ -28,7 +29,7 @@ def conclude(study: TableStudy, _: Arrays) -> None:
         components,
         scaling.center,
         weight,
-        {"levels": pack_json(table.levels)} if table.levels else {},
+        study.extras | ({"levels": pack_json(table.levels)} if table.levels else {}),
         plan.transform,
     )
     unshared = ~np.isin(np.arange(len(table.features)), shared.columns)
@@ -41,6 +42,7 @@ def conclude(study: TableStudy, _: Arrays) -> None:
 
     def rows_of(part: Table) -> Standardized:
         matrix = part.rows(plan.transform, shared.columns)
+        matrix = as_modelled(model, matrix, shared.columns, part.memory)
         return Standardized(matrix, shared.columns, scaling.center, weight)
 
     study.notes += table.contents.remarks

@@ -18,7 +18,7 @@ from fedpca_common.steps.products import PRODUCT, SCATTER
 from fedpca_server.steps.products.budget import choose_width, is_roomy
 from fedpca_server.steps.study import Rounds, Study
 
-_STOPS = {
+STOPS = {
     "budget": (
         "the sites' budget of columns ended, past which rows could be rebuilt",
         "More rows at the smaller sites, or fewer features, allow more. Earlier studies of the "
@@ -136,14 +136,14 @@ def multiply(study: Study, solver: Davidson) -> Rounds[bool]:
 
 
 def refusal(why: str) -> RefusedError:
-    cause, next_step = _STOPS[why]
+    cause, next_step = STOPS[why]
     return RefusedError(f"No component had converged when {cause}.", next_step)
 
 
 def _converged_part(study: Study, solver: Davidson, why: str) -> Eigenpairs:
     # The default is content with the angle at which it accepts the average.
     pairs = solver.result(angle=ACCEPTED_SIN_THETA * study.plan.uses_bases)
-    cause, next_step = _STOPS[why]
+    cause, next_step = STOPS[why]
     if not pairs.values.size:
         raise refusal(why)
     if len(pairs.values) < study.plan.k:

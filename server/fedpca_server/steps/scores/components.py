@@ -33,9 +33,9 @@ def run(study: Study) -> None:
         if study.summary.refills:
             # Filled cells lack the noise that the real ones had.
             trace = values.sum() + outside * (study.dim - rank) * (study.n_rows - 1)
+        if study.plan.orthogonal:
+            study.report(noise_variance=outside, n_signal=count_signal(study, values, components))
         study.report(
-            noise_variance=outside,
-            n_signal=count_signal(study, values, components),
             explained_variance=(values / (study.n_rows - 1)).tolist(),
             explained_variance_ratio=(values / trace).tolist(),
         )

@@ -1,0 +1,1 @@
+"""Everyone's density, on pairs of the leading components."""

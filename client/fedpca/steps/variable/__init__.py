@@ -1,0 +1,1 @@
+"""Keeps the features of highest dispersion, scaled and clipped."""

@@ -1,0 +1,1 @@
+"""Gives the sites the components early, for the steps that work on scores."""

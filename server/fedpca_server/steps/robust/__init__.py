@@ -1,0 +1,1 @@
+"""Spherical PCA about the geometric median."""
