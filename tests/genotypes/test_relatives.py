@@ -9,7 +9,7 @@ import pytest
 from filesets import generate, offspring, plink2, public, together, write_sites
 
 import fedpca
-from fedpca.steps.relatives.sketch import _mixed
+from fedpca.steps.relatives.sketch import _mixed, sketch
 from fedpca_common.errors import InputError
 from fedpca_server.steps.relatives import genotypes as coordinator
 from support.memory import MemoryStudy
@@ -125,6 +125,13 @@ def test_a_rerun_with_relatives_does_not_single_them_out(cluster, tmp_path, fami
     changes = [int(np.sum(first != second)) for first, second in zip(*fitted, strict=True)]
     assert any(changes)
     assert all(count == 0 or count >= 20 for count in changes)
+
+
+def test_a_sketch_is_the_same_a_tile_at_a_time(tmp_path):
+    cohort = fedpca.read(generate(n=700, d=1100, groups=2).write(tmp_path / "a"))
+    given = cohort.matrix(cohort.offered()), np.arange(1100), np.resize([1, -1, -1], 1100), 512
+    (whole, _), (tiled, _) = sketch(*given, 2**30), sketch(*given, 1)
+    assert np.bitwise_count(whole ^ tiled).sum() < 10
 
 
 def test_too_few_variants_for_sketches(tmp_path):

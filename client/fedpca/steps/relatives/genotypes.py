@@ -53,8 +53,9 @@ def _sketches(
             f"{study.dataset.source}, which is too few for a sketch to hide them.",
             "Create the study without --relatives, or agree on common variants for --extract.",
         )
-    turned = study.secret.bits("sketch", len(used)) ^ chosen.swapped
-    signs, excess = sketch(chosen.matrix, chosen.columns, np.where(turned, -1, 1), bits)
+    turns = np.where(study.secret.bits("sketch", len(used)) ^ chosen.swapped, -1, 1)
+    memory = study.dataset.options.memory_bytes
+    signs, excess = sketch(chosen.matrix, chosen.columns, turns, bits, memory)
     signs = np.vstack([signs, own.words("signs", extra * bits // 64).reshape(extra, bits // 64)])
     excess = np.append(excess, excess[own.words("excess", extra) % len(excess)])
     return {"signs": signs[order], "excess": excess[order], "pad": pad}

@@ -28,14 +28,15 @@ _LEAST_CARRIERS = 6
 _MOST_EXCESS = 0.5
 
 
-def sketch(matrix: PackedGenotypes, columns: Array, signs: Array, bits: int) -> tuple[Array, Array]:
+def sketch(matrix: PackedGenotypes, columns: Array, signs: Array, bits: int, memory: int) -> tuple[Array, Array]:
     """Each person's signs as words, and their excess. `signs` has a ±1 for each of `columns`."""
-    n = matrix.shape[0]
+    # A tile of float32 buckets has up to four copies.
+    n, tile = matrix.shape[0], min(max(memory // (16 * bits), _SAMPLE), _TILE_PEOPLE)
     buckets = _Buckets(matrix, columns, signs, bits)
     words, excess = np.empty((n, bits // 64), np.uint64), np.empty(n, np.uint8)
     sample = np.linspace(0, n - 1, min(n, _SAMPLE)).astype(np.int64)
-    axes = _ancestry(buckets.fill(sample)[0]) if n > _TILE_PEOPLE else None
-    for people in slices(0, n, _TILE_PEOPLE):
+    axes = _ancestry(buckets.fill(sample)[0]) if n > tile else None
+    for people in slices(0, n, tile):
         sums, squares, hets = buckets.fill(people)
         axes = _ancestry(sums[:, sample]) if axes is None else axes
         scores = axes.T @ sums
