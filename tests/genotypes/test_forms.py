@@ -65,6 +65,16 @@ def test_a_folder_or_a_pattern_is_one_cohort(tmp_path, form):
     assert "1 variants of cohort were left out" in fewer.describe()[-1]
 
 
+def test_sites_that_are_patterns_are_named_by_their_folder_or_prefix(tmp_path):
+    (tmp_path / "oslo").mkdir()
+    for name, part in zip(("oslo/", "lyon_", "porto."), generate().thirds(), strict=True):
+        for number in "12":
+            part.variants(part.bim[:, CHROM] == number).write(tmp_path / f"{name}chr{number}")
+    patterns = [tmp_path / name for name in ("oslo/chr*.bed", "lyon_chr?", "porto.*")]
+    run = fedpca.simulate(patterns, k=1)
+    assert (list(run.sites), run.summary["n_features"]) == (["oslo", "lyon", "porto"], 600)
+
+
 def test_files_that_are_no_one_cohort(tmp_path):
     SMALL.variants(slice(120)).write(tmp_path / "a")
     second = SMALL.variants(slice(120, None)).people(slice(1, None)).write(tmp_path / "b")

@@ -162,6 +162,15 @@ def test_labels_that_cannot_be_joined(small, tmp_path, text, cause):
     assert not (tmp_path / "out").exists()
 
 
+def test_labels_serve_tables_too(tmp_path):
+    rng, names = np.random.default_rng(0), [f"id{row}" for row in range(120)]
+    table = pl.DataFrame(rng.normal(size=(120, 3))).insert_column(0, pl.Series("patient", names))
+    pl.DataFrame({"id": names[::-1], "ward": ["a", "b"] * 60}).write_csv(tmp_path / "wards.csv")
+    run = fedpca.simulate(list(table.iter_slices(40)), k=1)
+    run.save(tmp_path / "out", labels=tmp_path / "wards.csv", color_by="ward")
+    assert read(tmp_path / "out/sites/site3/scores.csv")["ward"].to_list() == ["b", "a"] * 20
+
+
 def test_the_estimator_takes_genotypes(tmp_path):
     bed, out = DATA.write(tmp_path / "a"), tmp_path / "plink"
     plink2("--bfile", bed.with_suffix(""), "--nonfounders", "--pca", 2, "meanimpute", "--out", out)

@@ -93,6 +93,9 @@ def _name_sites(data: Sequence[object] | Mapping[str, object]) -> dict[str, obje
 
 
 def _stem(path: Path) -> str:
+    """A pattern goes by what stands before its first wildcard, or else by its folder."""
+    if not path.exists() and (start := re.match(r"(.*?)[._-]?(?:chr)?[*?[]", path.name)):
+        return start[1] or path.resolve().parent.name
     return path.resolve().name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem
 
 

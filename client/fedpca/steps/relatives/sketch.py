@@ -28,7 +28,9 @@ _LEAST_CARRIERS = 6
 _MOST_EXCESS = 0.5
 
 
-def sketch(matrix: PackedGenotypes, columns: Array, signs: Array, bits: int, memory: int) -> tuple[Array, Array]:
+def sketch(
+    matrix: PackedGenotypes, columns: Array, signs: Array, bits: int, memory: int
+) -> tuple[Array, Array]:
     """Each person's signs as words, and their excess. `signs` has a ±1 for each of `columns`."""
     # A tile of float32 buckets has up to four copies.
     n, tile = matrix.shape[0], min(max(memory // (16 * bits), _SAMPLE), _TILE_PEOPLE)

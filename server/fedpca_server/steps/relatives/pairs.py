@@ -19,7 +19,7 @@ LEAST_LINE = 0.16
 _HIGHEST_LINE = 0.75
 # The chance that a study has any pair of strangers above its line.
 _FALSE_ALARM = 1e-3
-_TILE, _SAMPLE_PAIRS = 512, 20_000
+_TILE, _SAMPLE_PAIRS = 64, 20_000
 _MOST_PAIRS = 2**21
 
 
@@ -44,7 +44,7 @@ def related_pairs(signs: Array, excess: Array, sizes: Sequence[int], n_variants:
     found = list[Array]()
     for start, stop in pairwise(starts[1:]):
         for tile in slices(start, stop, _TILE):
-            found += map_ranges(partial(share, tile), start, _TILE)
+            found += map_ranges(partial(share, tile), start, 8 * _TILE)
             if sum(map(len, found)) >= _MOST_PAIRS:
                 raise InputError(
                     f"Over {_MOST_PAIRS:,} pairs of people seem related across the sites.",
@@ -98,15 +98,25 @@ def _close(
     signs: Array, root: Array, line: float, first: int, last: int, left: int, right: int, out: Array
 ) -> int:
     """List the pairs of two ranges that are above the line, as far as `out` has room."""
-    count, bits = 0, 64 * signs.shape[1]
-    most = int(bits * np.arccos(line) / np.pi)
+    count, words, width = 0, signs.shape[1], right - left
+    most = int(64 * words * np.arccos(line) / np.pi)
+    # With the second range by words, each lane of a vector holds one pair.
+    tile, sums = np.empty((words, _TILE), np.uint64), np.empty(_TILE, np.int64)
+    for j in range(_TILE):
+        for w in range(words):
+            tile[w, j] = signs[left + min(j, width - 1), w]
     for i in range(first, last):
-        own = signs[i]
-        for j in range(left, right):
-            distance = _distance(own, signs[j])
-            if distance > most or count == len(out):
+        sums[:] = 0
+        for quad in range(words // 4):
+            w = 4 * quad
+            a, b, c, d = signs[i, w], signs[i, w + 1], signs[i, w + 2], signs[i, w + 3]
+            for j in range(_TILE):
+                near = ones(a ^ tile[w, j]) + ones(b ^ tile[w + 1, j])
+                sums[j] += near + ones(c ^ tile[w + 2, j]) + ones(d ^ tile[w + 3, j])
+        for j in range(width):
+            if sums[j] > most or count == len(out):
                 continue
-            if _relatedness(distance / bits, root[i] * root[j]) > line:
-                out[count, 0], out[count, 1] = i, j
+            if _relatedness(sums[j] / (64 * words), root[i] * root[left + j]) > line:
+                out[count, 0], out[count, 1] = i, left + j
                 count += 1
     return count
