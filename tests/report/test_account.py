@@ -11,6 +11,9 @@ from typer.testing import CliRunner
 
 import fedpca
 from fedpca.cli.app import app
+from fedpca.output.report import privacy_sheet
+from fedpca.steps.consent import Consent
+from fedpca_common.protocol.plan import Plan, StudyOptions
 from genotypes.filesets import generate, write_sites
 from support import browsers
 from support.oracles import spiked
@@ -82,17 +85,27 @@ def test_check_replaces_nothing_but_an_earlier_sheet(files, tmp_path):
 
 
 def test_a_cohorts_sheet_has_all_that_was_dropped_and_prints_on_one_page(tmp_path):
-    data, keep, skip = generate(240, 9000, fst=0.02), tmp_path / "keep.txt", tmp_path / "skip.txt"
+    data, keep, skip = generate(240, 3000, fst=0.02), tmp_path / "keep.txt", tmp_path / "skip.txt"
     data.calls[3] = data.calls[0]
     keep.write_text("\n".join(data.fam[:-6, 1]))
     skip.write_text("rs1\nrs2\nrs3\n")
     paths = write_sites(tmp_path, data.thirds())
-    result = fedpca.simulate(paths, k=2, keep=keep, exclude=skip, prune=True, relatives=True)
+    result = fedpca.simulate(paths, k=2, keep=keep, exclude=skip)
     result.save(tmp_path / "out")
     before = tmp_path / "before.html"
     assert check(paths[0], "--keep", keep, "--exclude", skip, "--out", before).exit_code == 0
+    plan = Plan.draft("longest", "abc", StudyOptions(prune=True, relatives=True))
+    consent, own = Consent.of(plan, fedpca.read(paths[0])), result.sites["site00"].summary["site"]
+    longest = privacy_sheet.sheet(
+        "What left", own | {"consent": consent.text("a").splitlines()}, {}
+    )
+    (tmp_path / "longest.html").write_text(longest, "utf-8")
     with browsers.chromium() as browser:
-        for sheet in (tmp_path / "out/sites/site00/privacy.html", before):
+        for sheet in (
+            tmp_path / "out/sites/site00/privacy.html",
+            before,
+            tmp_path / "longest.html",
+        ):
             assert "2 rows left out by --keep or --remove." in said(sheet)
             assert "3 features left out (--exclude)." in said(sheet)
             assert "1 row set aside, and in no sum (a repeat of another row)." in said(sheet)

@@ -56,7 +56,7 @@ def test_a_site_reads_what_left_it_and_what_was_dropped(cluster, tmp_path):
     assert "2 principal components of 210 rows and 300 features at 3 sites, equal to" in said
     assert "this site's own rows" in said
     assert "1 feature left out (the same in all rows, or in all but a few)" in said
-    assert "3 missing cells filled" in said
+    assert "3 cells missing." in said
     products = sum(entry.kind == "product" for entry in cluster.sites["b"].audit())
     assert f"direction</td><td>{products} times, " in said
     assert len(plot_data(tmp_path / "out")["ids"]) == 70

@@ -28,7 +28,7 @@ def cells():
         obs = pd.DataFrame({"batch": name}, [f"{name}-cell{n}" for n in range(len(part))])
         sites[name] = anndata.AnnData(part, obs, pd.DataFrame(index=GENES))
     var = pd.DataFrame(index=["extra", *GENES[::-1]])
-    sites["b"] = anndata.AnnData(np.c_[np.arange(210), parts[1][:, ::-1]], sites["b"].obs, var)
+    sites["b"] = anndata.AnnData(np.c_[parts[1][:, 0] ** 2, parts[1][:, ::-1]], sites["b"].obs, var)
     return sites, PCA(3, svd_solver="full").fit(np.vstack(parts))
 
 

@@ -134,6 +134,14 @@ def test_a_column_may_be_named_like_a_pattern():
     assert "^b.*$=AB" in study(frames, k=2, categorical="^b.*$", standardize=True).model.features
 
 
+@pytest.mark.parametrize("code", ["3", "stage=3"])
+def test_a_code_for_missing_is_no_level(code):
+    frame = clinics()[0]
+    table = fedpca.read(frame, categorical="stage", missing_code=code)
+    assert table.features[3:] == ["stage=1", "stage=2"]
+    assert table.matrix.moments.count[-1] == (frame["stage"] != 3).sum()
+
+
 def test_sites_must_read_the_same_columns_as_categories():
     parts = [fedpca.read(f, categorical=BOTH[: 1 + bool(n)]) for n, f in enumerate(clinics())]
     with pytest.raises(InputError, match="reads 'stage' as categorical"):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,9 @@ def write_sheet(
     dataset = dataset.within(limits.min_nonzero)
     plan = draft_plan(dataset, options)
     study = Study[Any, Any](plan, dataset, replace(limits, min_sites=len(plan.sites)))
-    import_module(f"fedpca.steps.{steps_of(plan, dataset.kind)[0].module}").run(study)
+    # What a site does on its own before it is asked for consent.
+    for step in takewhile(lambda step: step.local, steps_of(plan, dataset.kind)):
+        import_module(f"fedpca.steps.{step.module}").run(study)
     consent = Consent.of(plan, dataset)
     own = {
         "consent": [

@@ -1,4 +1,4 @@
-"""Names the rows that notes are about. Only the report does, since summary.json gets passed on."""
+"""Names the rows that notes are about, in the report and not in the summary, which is passed on."""
 
 from collections.abc import Iterable, Iterator, Mapping
 

@@ -16,6 +16,8 @@ FILE = "privacy.html"
 
 # How the consent text starts the line of a round.
 _ROUND = "  - "
+# So much markup fills a page in the usual type.
+_ROOMY = 3800
 _TERMS = {
     "coordinator": "the server that adds up what the sites send",
     "feature": "a column of the data, such as a measurement, a gene or a variant",
@@ -44,12 +46,15 @@ def sheet(title: str, own: Summary, shared: Summary) -> str:
         glossary(own),
     )
     footer = "It holds no person's ID or data."
-    return document(title, "", tag("div", *main, class_="sheet"), footer, scripted=False)
+    # A study with many rounds gets smaller type, so that it still prints on one sheet.
+    points = min(max(9.5 * (_ROOMY / len("".join(main))) ** 0.5, 6.5), 9.5)
+    body = tag("div", *main, class_="sheet", style=f"--points:{points:.1f}pt")
+    return document(title, "", body, footer, scripted=False)
 
 
 def is_sheet(path: Path) -> bool:
     with path.open("rb") as file:
-        return b'<div class="sheet">' in file.read(2**20)
+        return b'<div class="sheet"' in file.read(2**20)
 
 
 def leaving(own: Summary) -> str:

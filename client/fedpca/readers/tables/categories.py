@@ -36,8 +36,23 @@ _WHOLE = re.compile(r"(-?\d+)\.0*")
 
 def read_categories(source: str, contents: Contents, options: TableOptions) -> Contents:
     columns, memory = options.categorical, options.memory_bytes
-    contents = _as_labels(contents, columns, memory)
+    contents = _without_codes(_as_labels(contents, columns, memory), options)
     return with_categories(source, contents, columns, options.least_common, memory)
+
+
+def _without_codes(contents: Contents, options: TableOptions) -> Contents:
+    """A number that --missing-code names is no level."""
+    if contents.labels is None or not options.codes:
+        return contents
+    names, columns = contents.labels.columns, contents.labels.get_columns()
+    for j in {j for found in named_like(options.categorical, names) for j in found}:
+        codes = [
+            code for name, code in options.codes if not name or j in named_like([name], names)[0]
+        ]
+        cells = columns[j].alias("").cast(pl.String)
+        coded = cells.str.strip_chars().cast(pl.Float64, strict=False).is_in(codes)
+        columns[j] = cells.set(coded.fill_null(False), None).alias(names[j])
+    return replace(contents, labels=pl.DataFrame(columns))
 
 
 def _as_labels(contents: Contents, columns: Sequence[str], memory: int) -> Contents:
