@@ -26,6 +26,7 @@ _DROPPED = {
     "rare": "that too few people carried to be shared safely",
     "monomorphic": "that were monomorphic",
     "low_frequency": "with a pooled minor-allele frequency below {plan.maf:g}",
+    "site_artefact": "whose calls in one cohort did not fit its ancestry",
     "pruned": "by pooled LD pruning (r² > {plan.prune_r2:g} within {plan.prune_window} variants)",
     "long_range_ld": "in regions of long-range LD that were found from the data ({regions})",
 }

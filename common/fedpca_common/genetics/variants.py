@@ -61,6 +61,7 @@ class Fate(IntEnum):
     FEW_SITES = 8
     AMBIGUOUS_INDEL = 9
     LONG_RANGE_LD = 10
+    SITE_ARTEFACT = 11
 
     @property
     def reason(self) -> str:

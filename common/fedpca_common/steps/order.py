@@ -8,6 +8,7 @@ from fedpca_common.steps import (
     density,
     embedding,
     features,
+    findings,
     nonnegative,
     private,
     products,
@@ -36,7 +37,7 @@ def steps_of(plan: Plan, kind: str) -> list[Step]:
     steps += [relatives.STEP] * plan.relatives
     if plan.pooled:
         steps += [totals.STEPS[kind]]
-        steps += [Step("findings.pooled_table", local=True)] * (kind == "table")
+        steps += [findings.STEPS[kind]]
         steps += [pruning.STEP] * plan.prune
         steps += [variable.STEP] * bool(plan.variable_features)
         steps += _solvers(plan)

@@ -24,6 +24,7 @@ _REASONS = {
     "missing_calls": "too many missing calls",
     "low_frequency": "minor-allele frequency below --maf",
     "ambiguous_indel": "an indel whose REF allele some file does not know",
+    "site_artefact": "one site's calls do not fit its people's ancestry",
     "long_range_ld": "in a region of long-range LD",
     "excluded": "--exclude",
     "not_extracted": "not listed by --extract",

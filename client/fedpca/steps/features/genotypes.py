@@ -79,3 +79,12 @@ def narrowed(notice: Arrays, before: Array) -> Array:
     if not np.isin(columns, before, kind="table").all():
         raise ProtocolError("The coordinator brings back a variant that was dropped.")
     return columns
+
+
+def keep(study: GenotypeStudy, notice: Arrays) -> None:
+    """After the totals, go on with only the notice's variants."""
+    scaling = study.scaling
+    kept = narrowed(notice, scaling.used)
+    stay = np.searchsorted(scaling.used, kept)
+    study.spread = study.spread[stay]
+    scale(study, kept, scaling.center[stay], scaling.weight[stay])

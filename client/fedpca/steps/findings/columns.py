@@ -117,7 +117,7 @@ def far(cells: Array, sign: int) -> Heap | None:
     count = int(np.argmax(gaps)) + 1
     # Hill's estimate of the tail's exponent, from the cells on this side of the gap.
     tail = logs[count : count + min(_TAIL_CELLS, max(len(cells) // 10, 5))]
-    exponent = max(float(np.mean(tail - tail[-1])), _LIGHTEST_TAIL)
+    exponent = max(float(np.mean(tail - tail[-1])), _skew(sign * cells[::sign]) / 2, _LIGHTEST_TAIL)
     gap = gaps[count - 1]
     odds = min(count, 3) * gap / exponent
     if gap < np.log(1.7) or odds < _LIKELY:
@@ -131,6 +131,13 @@ def far(cells: Array, sign: int) -> Heap | None:
     if sign > 0:
         return Heap(cells[-count:][::-1], count, cells[:-count], bool(certain))
     return Heap(cells[:count], count, cells[count:], bool(certain))
+
+
+def _skew(cells: Array) -> float:
+    """The sigma of a log-normal with these quantiles. A few cells show a heavy tail too faintly."""
+    low, high = cells[len(cells) // 50], cells[-1 - len(cells) // 8]
+    below = middle(cells) - low
+    return float(np.log((high - low) / below) / 1.15) if below > 0 else 0.0
 
 
 def is_id(cells: Array) -> bool | None:

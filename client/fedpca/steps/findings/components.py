@@ -12,6 +12,8 @@ from fedpca_common.arrays import Array, Arrays
 from fedpca_common.errors import some_of
 
 _MOST_OF_IT = 0.8
+# Times the variance that is left for each other feature.
+_OUTWEIGHS = 5
 # The share of a component's variance that lies between this site and the others.
 _SEPARATES = 0.5
 _LISTED = 100
@@ -42,10 +44,11 @@ def _dominant(study: Study[Any, Any]) -> Iterator[Finding]:
     model = study.fit.model
     if study.fit.facts.standardized or study.plan.sparse or len(model.features) < 3:
         return
-    features, parts = [], []
+    features, parts, shares = [], [], study.fit.facts.explained_variance_ratio or [0.0] * 3
     for number, loadings in enumerate(model.components.T[:3], 1):
         top = int(np.argmax(np.abs(loadings)))
-        if loadings[top] ** 2 < _MOST_OF_IT:
+        usual = (1 - sum(shares[:number])) / max(len(loadings) - number, 1)
+        if loadings[top] ** 2 < _MOST_OF_IT or shares[number - 1] < _OUTWEIGHS * usual:
             break
         features.append(model.features[top])
         parts.append(f"{features[-1]!r} is {loadings[top] ** 2:.0%} of PC{number}")

@@ -122,7 +122,7 @@ def _in_column(
             cells = heap.rest
     for sign in () if counts else (-1, 1):
         if heap := columns.far(cells, sign):
-            found = _far(table, name, feature, heap, in_order)
+            found = _far(name, feature, heap, in_order)
             yield softened(found) if robust else found
     certain = columns.is_id(cells)
     if certain is not None and not named_like([feature], table.numeric)[0]:
@@ -154,11 +154,9 @@ def _code(name: str, feature: str, heap: Heap) -> Finding:
     )
 
 
-def _far(table: Table, name: str, feature: str, heap: Heap, in_order: Array) -> Finding:
-    ids, places = table.ids, []
-    for row in np.flatnonzero(np.isin(in_order, heap.values))[:3].tolist():
-        who = "" if ids is None else f" ({ids.row(row)[-1]!r})"
-        places.append(f"{spelled(in_order[row])} in data row {row + 1}{who}")
+def _far(name: str, feature: str, heap: Heap, in_order: Array) -> Finding:
+    rows = np.flatnonzero(np.isin(in_order, heap.values))[:3]
+    places = [f"{spelled(in_order[row])} in data row {row + 1}" for row in rows]
     more = f" and as far out in {heap.size - 3:,} more rows" * (heap.size > 3)
     return Finding(
         "far-cell",

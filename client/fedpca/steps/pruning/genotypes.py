@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from fedpca.steps.features.genotypes import GenotypeStudy, narrowed, scale
+from fedpca.steps.features.genotypes import GenotypeStudy, keep
 from fedpca.steps.pruning.regions import window_strengths
 from fedpca.steps.study import Turns, answer, receive, words
 from fedpca_common.arrays import Array, Arrays
@@ -32,19 +32,11 @@ def run(study: GenotypeStudy) -> Turns[None]:
 
     for part in pruning.band_parts(len(used), window):
         yield from answer(pruning.LINKAGE, partial(band, part))
-    _keep(study, (yield from receive(pruning.PRUNED)))
+    keep(study, (yield from receive(pruning.PRUNED)))
     chromosome = study.shared.variants["chromosome"].to_numpy()[study.scaling.used]
     if len(windows := pruning.windows_of(chromosome)):
         yield from answer(pruning.REGIONS, partial(_strengths, study, chromosome, windows))
-        _keep(study, (yield from receive(pruning.SPARED)))
-
-
-def _keep(study: GenotypeStudy, notice: Arrays) -> None:
-    scaling = study.scaling
-    kept = narrowed(notice, scaling.used)
-    stay = np.searchsorted(scaling.used, kept)
-    study.spread = study.spread[stay]
-    scale(study, kept, scaling.center[stay], scaling.weight[stay])
+        keep(study, (yield from receive(pruning.SPARED)))
 
 
 def _strengths(study: GenotypeStudy, chromosome: Array, windows: Array, _: Arrays) -> Arrays:

@@ -1,0 +1,1 @@
+"""Drops what the sites find to be artefacts."""
