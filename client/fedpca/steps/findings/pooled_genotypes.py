@@ -4,6 +4,7 @@ Ancestry moves all variants, and a batch effect only some. So the whole genome s
 which each variant is judged, both for its frequency and for its share of heterozygous calls.
 """
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -39,7 +40,7 @@ def run(study: GenotypeStudy) -> Turns[None]:
 def _objections(study: GenotypeStudy, asked: Arrays) -> Arrays:
     used = study.scaling.used
     own, observed = study.shared.select(used), take(asked, "observed", "u", len(used))
-    tests = {
+    tests: dict[str, tuple[str, Callable[[], Array]]] = {
         "batch-effect": (
             "differ in frequency from the other sites' far more than ancestry predicts",
             lambda: _shifted(study, own, observed - own.observed),
