@@ -16,6 +16,7 @@ import grpc
 from fedpca_common.errors import InputError
 from fedpca_common.limits import DEFAULT_KEEP_DAYS, MAX_CALLS_PER_SITE
 from fedpca_common.transport.parcel import CHUNK_BYTES
+from fedpca_common.transport.wire import PING_TIMEOUT_MS
 from fedpca_proto.v1.communities_pb2_grpc import add_CommunityServiceServicer_to_server
 from fedpca_proto.v1.enrollment_pb2_grpc import add_EnrollmentServiceServicer_to_server
 from fedpca_proto.v1.study_pb2_grpc import add_StudyServiceServicer_to_server
@@ -43,7 +44,8 @@ _OPTIONS = [
     ("grpc.keepalive_permit_without_calls", 1),
     # Notice a site that has vanished, and free what its calls hold.
     ("grpc.keepalive_time_ms", 60_000),
-    ("grpc.keepalive_timeout_ms", 60_000),
+    ("grpc.keepalive_timeout_ms", PING_TIMEOUT_MS),
+    ("grpc.http2.ping_timeout_ms", PING_TIMEOUT_MS),
     ("grpc.http2.max_pings_without_data", 0),
 ]
 

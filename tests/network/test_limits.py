@@ -48,17 +48,17 @@ def drafts(cluster):
     return list(cluster.state.database.folder.iterdir())
 
 
-def upload(site, go_on):
+def upload(site, go_on, study="study"):
     """Send one chunk, and the rest once `go_on` is set."""
 
     def requests():
-        header = pb.AnswerHeader(study="study", round=1, parcel=ANSWER.header.to_proto())
+        header = pb.AnswerHeader(study=study, round=1, parcel=ANSWER.header.to_proto())
         yield pb.AnswerRequest(header=header)
         for chunk in ANSWER.chunks():
             yield pb.AnswerRequest(chunk=chunk)
             go_on.wait(60)
 
-    return StudyServiceStub(site.channel).Answer.future(requests(), metadata=METADATA)
+    return StudyServiceStub(site.channel).Answer(requests(), metadata=METADATA)
 
 
 def download(site):
@@ -68,30 +68,39 @@ def download(site):
     return stream
 
 
-def test_a_stalled_upload_is_dropped_and_frees_its_turn(large, monkeypatch):
+def test_a_stalled_upload_is_dropped_and_its_part_ends_with_the_study(large, monkeypatch):
     monkeypatch.setattr(transfers, "STALL_SECONDS", 0.2)
     with large.sites["a"].connect() as site:
-        stalled = [upload(site, go_on := threading.Event()) for _ in range(5)]
-        for call in stalled:
-            with pytest.raises(UnreachableError, match="moved less than"), site.calling():
-                call.result()
+        call = upload(site, go_on := threading.Event())
+        with pytest.raises(UnreachableError, match="moved less than"), site.calling():
+            list(call)
         go_on.set()
-        assert drafts(large) == []
-        monkeypatch.undo()
+    assert len(drafts(large)) == 1
+    large.sites["b"].cancel("study")
+    eventually(lambda: drafts(large) == [])
+
+
+def test_a_later_upload_takes_over_from_one_that_hangs(large):
+    with large.sites["a"].connect() as site:
+        hanging = upload(site, go_on := threading.Event())
+        next(hanging)
         site.answer("study", 1, ANSWER)
+        go_on.set()
         assert site.status("study").awaited == ("b",)
+    assert len(drafts(large)) == 1
 
 
 def test_one_site_cannot_take_every_turn(large):
-    go_on = threading.Event()
+    go_on, names = threading.Event(), [f"s{n}" for n in range(transfers.MOST_AT_ONCE_PER_SITE + 2)]
+    for name in names:
+        large.create(name)
     with large.sites["a"].connect() as greedy, large.sites["b"].connect() as other:
-        calls = [upload(greedy, go_on) for _ in range(transfers.MOST_AT_ONCE)]
+        calls = [upload(greedy, go_on, name) for name in names]
         eventually(lambda: len(drafts(large)) == transfers.MOST_AT_ONCE_PER_SITE)
         other.answer("study", 1, ANSWER)
         assert len(drafts(large)) == transfers.MOST_AT_ONCE_PER_SITE + 1
         for call in calls:
             call.cancel()
-        eventually(lambda: len(drafts(large)) == 1)
         go_on.set()
 
 
@@ -104,7 +113,7 @@ def test_revocation_stops_an_upload_and_ends_the_study_for_the_others(large):
         assert large.state.revoke("a") == ["study"]
         go_on.set()
         with pytest.raises(RefusedError, match="revoked"), site.calling():
-            call.result()
+            list(call)
 
         def report(status):
             raise status.failure
@@ -159,13 +168,14 @@ def test_calls_are_limited_for_each_site(large, monkeypatch):
     go_on = threading.Event()
     with large.sites["a"].connect() as site, ExitStack() as stack:
         stack.callback(go_on.set)
-        calls = [upload(site, go_on) for _ in range(2)]
+        large.create("second")
+        calls = [upload(site, go_on, name) for name in ("study", "second")]
         eventually(lambda: len(drafts(large)) == 2)
         with pytest.raises(UnreachableError, match="2 calls open"):
             site.studies()
         assert large.sites["b"].studies()
         stack.close()
-        assert all(call.result() is not None for call in calls)
+        assert all(list(call) is not None for call in calls)
         assert site.studies()
 
 

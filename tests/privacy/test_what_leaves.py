@@ -17,7 +17,7 @@ PARTS = spiked(np.random.default_rng(0), [80, 90, 100], 6)
 class Wiretap(
     grpc.UnaryUnaryClientInterceptor,
     grpc.UnaryStreamClientInterceptor,
-    grpc.StreamUnaryClientInterceptor,
+    grpc.StreamStreamClientInterceptor,
 ):
     """Keeps every message that one site sends."""
 
@@ -30,7 +30,7 @@ class Wiretap(
 
     intercept_unary_stream = intercept_unary_unary
 
-    def intercept_stream_unary(self, continuation, details, requests):
+    def intercept_stream_stream(self, continuation, details, requests):
         self.uploads.append(list(requests))
         return continuation(details, iter(self.uploads[-1]))
 

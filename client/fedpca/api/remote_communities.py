@@ -66,7 +66,7 @@ def detect(connection: Connection, graph: Parcel, options: CommunityOptions) -> 
     with connection.calling():
         stream = CommunityServiceStub(connection.channel).Detect(requests(), metadata=METADATA)
         try:
-            first = next(stream, pb.DetectResponse())
+            first = next((reply for reply in stream if reply.ByteSize()), pb.DetectResponse())
             if not first.HasField("result"):
                 raise ProtocolError("The coordinator's answer does not start with its header.")
             return receive_parcel(first.result, stream)

@@ -73,6 +73,7 @@ class Simulation(Fit):
             site=None,
             bytes_sent=sum(own.bytes_sent or 0 for own in each),
             findings=list({f["message"]: f for own in each for f in own.findings}.values()),
+            bytes_received=sum(own.bytes_received or 0 for own in each),
             notes=list(dict.fromkeys([*(note for own in each for note in own.notes), *notes])),
         )
         if unshared := [name for own in each if own.site for name in own.site.not_shared or ()]:

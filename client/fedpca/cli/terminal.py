@@ -69,6 +69,9 @@ class TerminalProgress(Progress):
     def __init__(self, *, local: bool = False) -> None:
         self._local = local
         self._last = ""
+        #: A transfer's verb and size, and the time and bytes when it was first seen.
+        self._transfer = ("", 0), 0.0, 0
+        self._shown = 0.0
 
     def note(self, text: str) -> None:
         print(text, file=sys.stderr, flush=True)
@@ -99,6 +102,19 @@ class TerminalProgress(Progress):
         self.working(
             f"Round {round_number}: {kind}" + (f", residual {residual:.1e}" if residual else "")
         )
+
+    def moving(self, verb: str, done: int, total: int) -> None:
+        now, size = time.monotonic(), account.size_text
+        if self._transfer[0] != (verb, total) or done < self._transfer[2] or done == total:
+            self._transfer = (verb, total * (done < total)), now, done
+        _, started, before = self._transfer
+        due = now - self._shown > (0 if _StatusLine.current else 10)
+        if now - started > 1 and done > before and due:
+            rate, self._shown = (done - before) / (now - started), now
+            self.working(
+                f"{verb.capitalize()} {size(done)} of {size(total)} at {size(round(rate))}/s, "
+                f"{timedelta(seconds=round((total - done) / rate))} left"
+            )
 
 
 def _ask(question: str) -> bool:

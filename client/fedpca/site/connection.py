@@ -1,14 +1,15 @@
 """Calls to the coordinator, and how their failures become this project's errors."""
 
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from queue import SimpleQueue
 from typing import Any, NamedTuple, Self, TypeVar
 
 import grpc
 
+from fedpca.site.link import Link, SilenceError
 from fedpca.site.route import proxy_for
 from fedpca.steps.conversation import Question
 from fedpca_common.crypto import certificates
@@ -32,7 +33,8 @@ _Response = TypeVar("_Response")
 METADATA = ((wire.PROTOCOL_KEY, wire.PROTOCOL_VERSION),)
 
 _CALL_SECONDS = 30
-_LONGEST_REDIAL_MS = 5_000
+_LONGEST_REDIAL_MS = 1_000
+_CONNECT_MS = 7_500
 
 # The longest message is a list of studies with long rosters.
 _MOST_MESSAGE_BYTES = 2**26
@@ -42,12 +44,13 @@ _OUTAGES = (
     grpc.StatusCode.DEADLINE_EXCEEDED,
     grpc.StatusCode.CANCELLED,
 )
+_GARBLED = (grpc.StatusCode.UNKNOWN,)
 
-# Pings keep an idle NAT mapping open, and notice a dead link.
+# Pings keep an idle NAT mapping open. It is the coordinator's heartbeats that show a dead link.
 _KEEPALIVE = [
     ("grpc.keepalive_time_ms", 20_000),
-    ("grpc.keepalive_timeout_ms", 10_000),
-    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", wire.PING_TIMEOUT_MS),
+    ("grpc.http2.ping_timeout_ms", wire.PING_TIMEOUT_MS),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.max_pings_without_data", 0),
 ]
@@ -86,6 +89,8 @@ def open_channel(credentials: Credentials) -> grpc.Channel:
         ("grpc.max_receive_message_length", _MOST_MESSAGE_BYTES),
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", _LONGEST_REDIAL_MS),
+        # Despite its name, this limits one attempt to connect.
+        ("grpc.min_reconnect_backoff_ms", _CONNECT_MS),
         ("grpc.use_local_subchannel_pool", 1),
         # Read streams on the calling thread, which saves a hand-over for each message.
         ("SingleThreadedUnaryStream", 1),
@@ -98,7 +103,17 @@ class Connection:
 
     def __init__(self, credentials: Credentials) -> None:
         self._credentials = credentials
-        self.channel = open_channel(credentials)
+        self.link = Link()
+        #: The last parcel that came, whole or in part, so that none is fetched twice.
+        self._assembly: Assembly | None = None
+        #: The call for the next step, made together with the last answer.
+        self._ahead: Any = None
+        #: Whether the last answer got through, so that the coordinator holds no part of the next.
+        self._flowing = False
+        self._open()
+
+    def _open(self) -> None:
+        self.channel = open_channel(self._credentials)
         self._studies = study_pb2_grpc.StudyServiceStub(self.channel)
         self._enrollment = enrollment_pb2_grpc.EnrollmentServiceStub(self.channel)
 
@@ -114,7 +129,15 @@ class Connection:
         try:
             yield
         except grpc.RpcError as error:
-            raise self._translate(error) from None
+            failure = self._translate(error)
+            if isinstance(failure, UnreachableError):
+                self.link.cut()
+            raise failure from None
+        except SilenceError:
+            self.link.cut()
+            self.channel.close()
+            self._open()
+            raise
 
     def _call(self, method: Callable[..., _Response], request: object) -> _Response:
         with self.calling():
@@ -128,7 +151,8 @@ class Connection:
         details = wire.printable(error.details() or code.name)
         invited = self._credentials.holder.role == certificates.INVITE
         doctor = "fedpca doctor" + " --invite FILE" * invited
-        if code in _OUTAGES:
+        # A connection that is cut in the middle of a message can end with any code.
+        if code in _OUTAGES or (code in _GARBLED and self.link.has_moved):
             return UnreachableError(
                 f"Cannot reach the coordinator at {address}: {details}.",
                 f"Run `{doctor}` to find out why.",
@@ -203,59 +227,81 @@ class Connection:
         `report` hears how the study stands. `vet` sees a parcel's header before its body is read.
         """
         name, uid = _key(study)
-        request = pb.NextStepRequest(study=name, uid=uid)
         while True:
+            request = pb.NextStepRequest(study=name, uid=uid)
+            if self._assembly:
+                request.digest, request.have = self._assembly.header.digest, self._assembly.received
             with self.calling():
-                stream = self._studies.NextStep(request, metadata=METADATA)
-                try:
+                ahead, self._ahead = self._ahead, None
+                call = ahead or self._studies.NextStep(request, metadata=METADATA)
+                with closing(self.link.hear(call)) as stream:
                     for response in stream:
                         if response.HasField("question"):
                             asked = response.question
-                            parcel = receive_parcel(asked.parcel, stream, vet)
+                            parcel = self._receive(asked.parcel, stream, vet)
                             return Question(asked.round, asked.kind, parcel, asked.residual)
                         if response.HasField("result"):
-                            return receive_parcel(response.result, stream, vet)
-                        if not response.HasField("status"):
+                            return self._receive(response.result, stream, vet)
+                        if response.HasField("chunk"):
                             raise ProtocolError("The coordinator sent a chunk with no header.")
-                        report(Status.from_proto(response.status))
-                finally:
-                    stream.cancel()
+                        if response.HasField("status"):
+                            report(Status.from_proto(response.status))
+
+    def _receive(
+        self,
+        announced: common_pb2.ParcelHeader,
+        stream: Iterator[Any],
+        vet: Callable[[ParcelHeader], None],
+    ) -> Parcel:
+        header, known = ParcelHeader.from_proto(announced), self._assembly
+        vet(header)
+        if known and known.header.digest == header.digest:
+            known.header = header
+        else:
+            known = self._assembly = Assembly(header)
+        if known.received < header.length:
+            self.link.moved("receiving", 0, known.received, header.length)
+        for response in stream:
+            known.add(response.chunk)
+            self.link.moved("receiving", len(response.chunk), known.received, header.length)
+        return known.finish()
 
     def answer(self, study: str | Plan, round_number: int, parcel: Parcel) -> None:
-        (name, uid), its_turn = _key(study), threading.Event()
+        """Return once the answer is durable. A second call goes on where the first was cut."""
+        (name, uid), length = _key(study), parcel.header.length
+        resume = length > wire.SMALL_PARCEL_BYTES and not self._flowing
+        header = pb.AnswerHeader(
+            study=name, uid=uid, round=round_number, parcel=parcel.header.to_proto(), resume=resume
+        )
+        starts, done = SimpleQueue[int](), None
 
         def requests() -> Iterator[pb.AnswerRequest]:
-            header = pb.AnswerHeader(
-                study=name, uid=uid, round=round_number, parcel=parcel.header.to_proto()
-            )
             yield pb.AnswerRequest(header=header)
-            its_turn.wait()
-            yield from (pb.AnswerRequest(chunk=chunk) for chunk in parcel.chunks())
+            if length and not resume:
+                yield pb.AnswerRequest(chunk=parcel.body[: wire.SMALL_PARCEL_BYTES].tobytes())
+            if length > wire.SMALL_PARCEL_BYTES:
+                yield from (pb.AnswerRequest(chunk=chunk) for chunk in parcel.chunks(starts.get()))
 
-        with self.calling():
-            if parcel.header.length <= wire.SMALL_PARCEL_BYTES:
-                its_turn.set()
-                self._studies.Answer(requests(), metadata=METADATA)
-                return
-            call = self._studies.Answer.future(requests(), metadata=METADATA)
-            try:
-                call.initial_metadata()
-                its_turn.set()
-                call.result()
-            finally:
-                call.cancel()
-                its_turn.set()
+        self._flowing = False
+        with self.calling(), ExitStack() as stack:
+            stack.callback(starts.put, length)
+            call = self._studies.Answer(requests(), metadata=METADATA)
+            following = pb.NextStepRequest(study=name, uid=uid, after=round_number)
+            ahead = self._studies.NextStep(following, metadata=METADATA)
+            stack.callback(lambda: self._flowing or ahead.cancel())
+            for response in stack.enter_context(closing(self.link.hear(call))):
+                if response.go_on:
+                    if done is None:
+                        done = response.received * resume
+                        starts.put(done if resume else wire.SMALL_PARCEL_BYTES)
+                    self.link.moved("sending", response.received - done, response.received, length)
+                    done = response.received
+            self._flowing, self._ahead, self._assembly = True, ahead, None
 
 
-def receive_parcel(
-    announced: common_pb2.ParcelHeader,
-    stream: Iterator[Any],
-    vet: Callable[[ParcelHeader], None] = lambda _: None,
-) -> Parcel:
+def receive_parcel(announced: common_pb2.ParcelHeader, stream: Iterator[Any]) -> Parcel:
     """The parcel whose chunks make up the rest of a stream of responses."""
-    header = ParcelHeader.from_proto(announced)
-    vet(header)
-    assembly = Assembly(header)
+    assembly = Assembly(ParcelHeader.from_proto(announced))
     for response in stream:
         assembly.add(response.chunk)
     return assembly.finish()

@@ -61,6 +61,7 @@ class Exchange:
     def __post_init__(self) -> None:
         self.site, self.plan = self.credentials.holder.name, self.study.plan
         self._stamps = self.study.dataset.stamps
+        self.connection.link.progress = self.progress
         self._vet = size_check(self.plan, self.study.dataset)
         #: None where the site's part has ended, and it only fetches the result.
         self._conversation: Conversation | None = None
@@ -83,8 +84,11 @@ class Exchange:
         agreed = self.study.memory.get("consent")
         lines = None if agreed is None else unpack_names(agreed)
         own = fit.facts.site and replace(fit.facts.site, name=self.site, consent=lines, sent=sent)
+        received = (fit.facts.bytes_received or 0) + outcome.header.length
         total = sum(upload.bytes for upload in sent)
-        return replace(fit, facts=replace(fit.facts, site=own, bytes_sent=total))
+        return replace(
+            fit, facts=replace(fit.facts, site=own, bytes_sent=total, bytes_received=received)
+        )
 
     def _begin(self, digest: bytes, agree: bool | Callable[[str], bool]) -> None:
         """A refusal here comes before anything is sent, and leaves the study open."""

@@ -11,7 +11,8 @@ from fedpca_common.errors import BrokenCallError, UnreachableError
 _T = TypeVar("_T")
 
 _FIRST_PAUSE_SECONDS = 0.1
-_LONGEST_PAUSE_SECONDS = 30.0
+_LONGEST_PAUSE_SECONDS = 1.5
+_NEW_OUTAGE_SECONDS = 60.0
 
 # A dropped connection can look like a broken call, but not this often in a row.
 _MOST_BROKEN_CALLS = 5
@@ -25,7 +26,7 @@ def retry_until(attempt: Callable[[], _T], until: float, progress: Progress) -> 
         try:
             return attempt()
         except (UnreachableError, BrokenCallError) as error:
-            if time.monotonic() - started > 2 * _LONGEST_PAUSE_SECONDS:
+            if time.monotonic() - started > _NEW_OUTAGE_SECONDS:
                 # The connection held for a while, so this is another outage.
                 pause, broken, told = _FIRST_PAUSE_SECONDS, 0, False
             broken = broken + 1 if isinstance(error, BrokenCallError) else 0

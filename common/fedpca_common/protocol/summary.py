@@ -114,6 +114,7 @@ class Summary(_Record):
     n_signal: int | None = field(default=None, metadata=_OPTIONAL)
     shrinkage: Sequence[float] | None = field(default=None, metadata=_OPTIONAL)
     bytes_sent: int | None = field(default=None, metadata=_OPTIONAL)
+    bytes_received: int | None = field(default=None, metadata=_OPTIONAL)
     site: SiteSummary | None = field(default=None, metadata=_OPTIONAL)
 
     def noting(self, *notes: str) -> Self:

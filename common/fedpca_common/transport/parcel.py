@@ -14,6 +14,7 @@ from fedpca_common.limits import MAX_PARCEL_ARRAYS, MAX_PARCEL_BYTES
 from fedpca_proto.v1 import common_pb2
 
 CHUNK_BYTES = 2**20
+_LEAST_CHUNK_BYTES = 2**16
 
 _DTYPES: dict[str, np.dtype[Any]] = {
     **{
@@ -137,9 +138,13 @@ class Parcel:
         """Views into the body."""
         return _views(self.header.layout, self.body)
 
-    def chunks(self) -> Iterator[bytes]:
-        for start in range(0, self.body.size, CHUNK_BYTES):
-            yield self.body[start : start + CHUNK_BYTES].tobytes()
+    def chunks(self, start: int = 0) -> Iterator[bytes]:
+        """They begin small and grow, so that a slow link or one that is cut still delivers some."""
+        at = start
+        while at < self.body.size:
+            size = min(max((at - start) // 3, _LEAST_CHUNK_BYTES), CHUNK_BYTES)
+            yield self.body[at : at + size].tobytes()
+            at += size
 
 
 class Tally:
@@ -168,18 +173,18 @@ class Tally:
             raise ProtocolError("A parcel does not match its digest.")
 
 
-class Assembly:
+class Assembly(Tally):
     """Collects a parcel's chunks in memory."""
 
     def __init__(self, header: ParcelHeader) -> None:
-        self._tally = Tally(header)
+        super().__init__(header)
         self._body = np.empty(header.length, np.uint8)
 
     def add(self, chunk: bytes) -> None:
-        start = self._tally.received
-        self._tally.add(chunk)
-        self._body[start : self._tally.received] = np.frombuffer(chunk, np.uint8)
+        start = self.received
+        super().add(chunk)
+        self._body[start : self.received] = np.frombuffer(chunk, np.uint8)
 
     def finish(self) -> Parcel:
-        self._tally.verify()
-        return Parcel(self._tally.header, self._body)
+        self.verify()
+        return Parcel(self.header, self._body)

@@ -9,9 +9,14 @@ PROTOCOL_KEY = "fedpca-protocol"
 PROTOCOL_VERSION = "2"
 ERROR_KEY = "fedpca-error-bin"
 
-# A longer parcel waits for its turn. Its sender holds the body back until the response's headers
-# come, since gRPC would otherwise buffer it at the coordinator.
-SMALL_PARCEL_BYTES = 2**17
+# A longer parcel waits for its turn. Its sender holds the rest back until then, since gRPC would
+# otherwise buffer it at the coordinator.
+SMALL_PARCEL_BYTES = 2**18
+
+#: The coordinator says something this often in every open call, so a site can tell a dead link.
+HEARTBEAT_SECONDS = 2.5
+#: On a slow link the reply to a ping queues behind data.
+PING_TIMEOUT_MS = 300_000
 
 # gRPC drops metadata past 8 KB, and an error travels there.
 _MOST_CHARACTERS = 900

@@ -26,17 +26,17 @@ from fedpca_proto.v1 import common_pb2 as fedpca__proto_dot_v1_dot_common__pb2
 from fedpca_proto.v1 import plan_pb2 as fedpca__proto_dot_v1_dot_plan__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66\x65\x64pca_proto/v1/study.proto\x12\x0f\x66\x65\x64pca_proto.v1\x1a\x1c\x66\x65\x64pca_proto/v1/common.proto\x1a\x1a\x66\x65\x64pca_proto/v1/plan.proto\"\xb7\x01\n\x0bStudyStatus\x12#\n\x04plan\x18\x01 \x01(\x0b\x32\x15.fedpca_proto.v1.Plan\x12*\n\x05state\x18\x02 \x01(\x0e\x32\x1b.fedpca_proto.v1.StudyState\x12\r\n\x05round\x18\x03 \x01(\r\x12\x0c\n\x04kind\x18\x04 \x01(\t\x12\x0f\n\x07\x61waited\x18\x05 \x03(\t\x12)\n\x07\x66\x61ilure\x18\x06 \x01(\x0b\x32\x18.fedpca_proto.v1.Failure\"h\n\x08Question\x12\r\n\x05round\x18\x01 \x01(\r\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12-\n\x06parcel\x18\x03 \x01(\x0b\x32\x1d.fedpca_proto.v1.ParcelHeader\x12\x10\n\x08residual\x18\x04 \x01(\x01\"K\n\x12\x43reateStudyRequest\x12#\n\x04plan\x18\x01 \x01(\x0b\x32\x15.fedpca_proto.v1.Plan\x12\x10\n\x08replaces\x18\x02 \x01(\t\"C\n\x13\x43reateStudyResponse\x12,\n\x06status\x18\x01 \x01(\x0b\x32\x1c.fedpca_proto.v1.StudyStatus\" \n\x0fGetStudyRequest\x12\r\n\x05study\x18\x01 \x01(\t\"@\n\x10GetStudyResponse\x12,\n\x06status\x18\x01 \x01(\x0b\x32\x1c.fedpca_proto.v1.StudyStatus\"#\n\x12ListStudiesRequest\x12\r\n\x05limit\x18\x01 \x01(\r\"D\n\x13ListStudiesResponse\x12-\n\x07studies\x18\x01 \x03(\x0b\x32\x1c.fedpca_proto.v1.StudyStatus\"_\n\x12\x43\x61ncelStudyRequest\x12\r\n\x05study\x18\x01 \x01(\t\x12-\n\x06reason\x18\x02 \x01(\x0e\x32\x1d.fedpca_proto.v1.CancelReason\x12\x0b\n\x03uid\x18\x03 \x01(\t\"C\n\x13\x43\x61ncelStudyResponse\x12,\n\x06status\x18\x01 \x01(\x0b\x32\x1c.fedpca_proto.v1.StudyStatus\"-\n\x0fNextStepRequest\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\"\xbb\x01\n\x10NextStepResponse\x12.\n\x06status\x18\x01 \x01(\x0b\x32\x1c.fedpca_proto.v1.StudyStatusH\x00\x12-\n\x08question\x18\x02 \x01(\x0b\x32\x19.fedpca_proto.v1.QuestionH\x00\x12/\n\x06result\x18\x03 \x01(\x0b\x32\x1d.fedpca_proto.v1.ParcelHeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x42\x06\n\x04part\"h\n\x0c\x41nswerHeader\x12\r\n\x05study\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12-\n\x06parcel\x18\x03 \x01(\x0b\x32\x1d.fedpca_proto.v1.ParcelHeader\x12\x0b\n\x03uid\x18\x04 \x01(\t\"Y\n\rAnswerRequest\x12/\n\x06header\x18\x01 \x01(\x0b\x32\x1d.fedpca_proto.v1.AnswerHeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"\x10\n\x0e\x41nswerResponse*m\n\nStudyState\x12\x1b\n\x17STUDY_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10STUDY_STATE_OPEN\x10\x01\x12\x14\n\x10STUDY_STATE_DONE\x10\x02\x12\x16\n\x12STUDY_STATE_FAILED\x10\x03*\xb4\x01\n\x0c\x43\x61ncelReason\x12\x1d\n\x19\x43\x41NCEL_REASON_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43\x41NCEL_REASON_DATA\x10\x01\x12\x18\n\x14\x43\x41NCEL_REASON_LIMITS\x10\x02\x12\x1a\n\x16\x43\x41NCEL_REASON_PROTOCOL\x10\x03\x12\x1d\n\x19\x43\x41NCEL_REASON_COMPUTATION\x10\x04\x12\x18\n\x14\x43\x41NCEL_REASON_REPEAT\x10\x05\x32\x8d\x04\n\x0cStudyService\x12X\n\x0b\x43reateStudy\x12#.fedpca_proto.v1.CreateStudyRequest\x1a$.fedpca_proto.v1.CreateStudyResponse\x12O\n\x08GetStudy\x12 .fedpca_proto.v1.GetStudyRequest\x1a!.fedpca_proto.v1.GetStudyResponse\x12X\n\x0bListStudies\x12#.fedpca_proto.v1.ListStudiesRequest\x1a$.fedpca_proto.v1.ListStudiesResponse\x12X\n\x0b\x43\x61ncelStudy\x12#.fedpca_proto.v1.CancelStudyRequest\x1a$.fedpca_proto.v1.CancelStudyResponse\x12Q\n\x08NextStep\x12 .fedpca_proto.v1.NextStepRequest\x1a!.fedpca_proto.v1.NextStepResponse0\x01\x12K\n\x06\x41nswer\x12\x1e.fedpca_proto.v1.AnswerRequest\x1a\x1f.fedpca_proto.v1.AnswerResponse(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x66\x65\x64pca_proto/v1/study.proto\x12\x0f\x66\x65\x64pca_proto.v1\x1a\x1c\x66\x65\x64pca_proto/v1/common.proto\x1a\x1a\x66\x65\x64pca_proto/v1/plan.proto\"\xb7\x01\n\x0bStudyStatus\x12#\n\x04plan\x18\x01 \x01(\x0b\x32\x15.fedpca_proto.v1.Plan\x12*\n\x05state\x18\x02 \x01(\x0e\x32\x1b.fedpca_proto.v1.StudyState\x12\r\n\x05round\x18\x03 \x01(\r\x12\x0c\n\x04kind\x18\x04 \x01(\t\x12\x0f\n\x07\x61waited\x18\x05 \x03(\t\x12)\n\x07\x66\x61ilure\x18\x06 \x01(\x0b\x32\x18.fedpca_proto.v1.Failure\"h\n\x08Question\x12\r\n\x05round\x18\x01 \x01(\r\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12-\n\x06parcel\x18\x03 \x01(\x0b\x32\x1d.fedpca_proto.v1.ParcelHeader\x12\x10\n\x08residual\x18\x04 \x01(\x01\"K\n\x12\x43reateStudyRequest\x12#\n\x04plan\x18\x01 \x01(\x0b\x32\x15.fedpca_proto.v1.Plan\x12\x10\n\x08replaces\x18\x02 \x01(\t\"C\n\x13\x43reateStudyResponse\x12,\n\x06status\x18\x01 \x01(\x0b\x32\x1c.fedpca_proto.v1.StudyStatus\" \n\x0fGetStudyRequest\x12\r\n\x05study\x18\x01 \x01(\t\"@\n\x10GetStudyResponse\x12,\n\x06status\x18\x01 \x01(\x0b\x32\x1c.fedpca_proto.v1.StudyStatus\"#\n\x12ListStudiesRequest\x12\r\n\x05limit\x18\x01 \x01(\r\"D\n\x13ListStudiesResponse\x12-\n\x07studies\x18\x01 \x03(\x0b\x32\x1c.fedpca_proto.v1.StudyStatus\"_\n\x12\x43\x61ncelStudyRequest\x12\r\n\x05study\x18\x01 \x01(\t\x12-\n\x06reason\x18\x02 \x01(\x0e\x32\x1d.fedpca_proto.v1.CancelReason\x12\x0b\n\x03uid\x18\x03 \x01(\t\"C\n\x13\x43\x61ncelStudyResponse\x12,\n\x06status\x18\x01 \x01(\x0b\x32\x1c.fedpca_proto.v1.StudyStatus\"Z\n\x0fNextStepRequest\x12\r\n\x05study\x18\x01 \x01(\t\x12\x0b\n\x03uid\x18\x02 \x01(\t\x12\r\n\x05\x61\x66ter\x18\x03 \x01(\r\x12\x0e\n\x06\x64igest\x18\x04 \x01(\x0c\x12\x0c\n\x04have\x18\x05 \x01(\x04\"\xbb\x01\n\x10NextStepResponse\x12.\n\x06status\x18\x01 \x01(\x0b\x32\x1c.fedpca_proto.v1.StudyStatusH\x00\x12-\n\x08question\x18\x02 \x01(\x0b\x32\x19.fedpca_proto.v1.QuestionH\x00\x12/\n\x06result\x18\x03 \x01(\x0b\x32\x1d.fedpca_proto.v1.ParcelHeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x04 \x01(\x0cH\x00\x42\x06\n\x04part\"x\n\x0c\x41nswerHeader\x12\r\n\x05study\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12-\n\x06parcel\x18\x03 \x01(\x0b\x32\x1d.fedpca_proto.v1.ParcelHeader\x12\x0b\n\x03uid\x18\x04 \x01(\t\x12\x0e\n\x06resume\x18\x05 \x01(\x08\"Y\n\rAnswerRequest\x12/\n\x06header\x18\x01 \x01(\x0b\x32\x1d.fedpca_proto.v1.AnswerHeaderH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"1\n\x0e\x41nswerResponse\x12\r\n\x05go_on\x18\x01 \x01(\x08\x12\x10\n\x08received\x18\x02 \x01(\x04*m\n\nStudyState\x12\x1b\n\x17STUDY_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10STUDY_STATE_OPEN\x10\x01\x12\x14\n\x10STUDY_STATE_DONE\x10\x02\x12\x16\n\x12STUDY_STATE_FAILED\x10\x03*\xb4\x01\n\x0c\x43\x61ncelReason\x12\x1d\n\x19\x43\x41NCEL_REASON_UNSPECIFIED\x10\x00\x12\x16\n\x12\x43\x41NCEL_REASON_DATA\x10\x01\x12\x18\n\x14\x43\x41NCEL_REASON_LIMITS\x10\x02\x12\x1a\n\x16\x43\x41NCEL_REASON_PROTOCOL\x10\x03\x12\x1d\n\x19\x43\x41NCEL_REASON_COMPUTATION\x10\x04\x12\x18\n\x14\x43\x41NCEL_REASON_REPEAT\x10\x05\x32\x8f\x04\n\x0cStudyService\x12X\n\x0b\x43reateStudy\x12#.fedpca_proto.v1.CreateStudyRequest\x1a$.fedpca_proto.v1.CreateStudyResponse\x12O\n\x08GetStudy\x12 .fedpca_proto.v1.GetStudyRequest\x1a!.fedpca_proto.v1.GetStudyResponse\x12X\n\x0bListStudies\x12#.fedpca_proto.v1.ListStudiesRequest\x1a$.fedpca_proto.v1.ListStudiesResponse\x12X\n\x0b\x43\x61ncelStudy\x12#.fedpca_proto.v1.CancelStudyRequest\x1a$.fedpca_proto.v1.CancelStudyResponse\x12Q\n\x08NextStep\x12 .fedpca_proto.v1.NextStepRequest\x1a!.fedpca_proto.v1.NextStepResponse0\x01\x12M\n\x06\x41nswer\x12\x1e.fedpca_proto.v1.AnswerRequest\x1a\x1f.fedpca_proto.v1.AnswerResponse(\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fedpca_proto.v1.study_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_STUDYSTATE']._serialized_start=1369
-  _globals['_STUDYSTATE']._serialized_end=1478
-  _globals['_CANCELREASON']._serialized_start=1481
-  _globals['_CANCELREASON']._serialized_end=1661
+  _globals['_STUDYSTATE']._serialized_start=1463
+  _globals['_STUDYSTATE']._serialized_end=1572
+  _globals['_CANCELREASON']._serialized_start=1575
+  _globals['_CANCELREASON']._serialized_end=1755
   _globals['_STUDYSTATUS']._serialized_start=107
   _globals['_STUDYSTATUS']._serialized_end=290
   _globals['_QUESTION']._serialized_start=292
@@ -58,15 +58,15 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CANCELSTUDYRESPONSE']._serialized_start=848
   _globals['_CANCELSTUDYRESPONSE']._serialized_end=915
   _globals['_NEXTSTEPREQUEST']._serialized_start=917
-  _globals['_NEXTSTEPREQUEST']._serialized_end=962
-  _globals['_NEXTSTEPRESPONSE']._serialized_start=965
-  _globals['_NEXTSTEPRESPONSE']._serialized_end=1152
-  _globals['_ANSWERHEADER']._serialized_start=1154
-  _globals['_ANSWERHEADER']._serialized_end=1258
-  _globals['_ANSWERREQUEST']._serialized_start=1260
-  _globals['_ANSWERREQUEST']._serialized_end=1349
-  _globals['_ANSWERRESPONSE']._serialized_start=1351
-  _globals['_ANSWERRESPONSE']._serialized_end=1367
-  _globals['_STUDYSERVICE']._serialized_start=1664
-  _globals['_STUDYSERVICE']._serialized_end=2189
+  _globals['_NEXTSTEPREQUEST']._serialized_end=1007
+  _globals['_NEXTSTEPRESPONSE']._serialized_start=1010
+  _globals['_NEXTSTEPRESPONSE']._serialized_end=1197
+  _globals['_ANSWERHEADER']._serialized_start=1199
+  _globals['_ANSWERHEADER']._serialized_end=1319
+  _globals['_ANSWERREQUEST']._serialized_start=1321
+  _globals['_ANSWERREQUEST']._serialized_end=1410
+  _globals['_ANSWERRESPONSE']._serialized_start=1412
+  _globals['_ANSWERRESPONSE']._serialized_end=1461
+  _globals['_STUDYSERVICE']._serialized_start=1758
+  _globals['_STUDYSERVICE']._serialized_end=2285
 # @@protoc_insertion_point(module_scope)

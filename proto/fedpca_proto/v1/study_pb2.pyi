@@ -333,17 +333,30 @@ class NextStepRequest(_message.Message):
 
     STUDY_FIELD_NUMBER: _builtins.int
     UID_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    DIGEST_FIELD_NUMBER: _builtins.int
+    HAVE_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     uid: _builtins.str
+    after: _builtins.int
+    """A round whose answer is on its way. Calling before that is acknowledged saves a round trip."""
+    digest: _builtins.bytes
+    """The digest of a parcel of which the caller has the first `have` bytes. If that parcel is the
+    next one, its chunks start there.
+    """
+    have: _builtins.int
     def __init__(
         self,
         *,
         study: _builtins.str = ...,
         uid: _builtins.str = ...,
+        after: _builtins.int = ...,
+        digest: _builtins.bytes = ...,
+        have: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["study", b"study", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "digest", b"digest", "have", b"have", "study", b"study", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -390,9 +403,14 @@ class AnswerHeader(_message.Message):
     ROUND_FIELD_NUMBER: _builtins.int
     PARCEL_FIELD_NUMBER: _builtins.int
     UID_FIELD_NUMBER: _builtins.int
+    RESUME_FIELD_NUMBER: _builtins.int
     study: _builtins.str
     round: _builtins.int
     uid: _builtins.str
+    resume: _builtins.bool
+    """The site sends no chunk until it is told to go on, and then starts at `received`. Otherwise
+    it starts at 0.
+    """
     @_builtins.property
     def parcel(self) -> _common_pb2.ParcelHeader: ...
     def __init__(
@@ -402,10 +420,11 @@ class AnswerHeader(_message.Message):
         round: _builtins.int = ...,
         parcel: _common_pb2.ParcelHeader | None = ...,
         uid: _builtins.str = ...,
+        resume: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["parcel", b"parcel"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["parcel", b"parcel", "round", b"round", "study", b"study", "uid", b"uid"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["parcel", b"parcel", "resume", b"resume", "round", b"round", "study", b"study", "uid", b"uid"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -440,12 +459,21 @@ Global___AnswerRequest: _TypeAlias = AnswerRequest  # noqa: Y015
 class AnswerResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    GO_ON_FIELD_NUMBER: _builtins.int
+    RECEIVED_FIELD_NUMBER: _builtins.int
+    go_on: _builtins.bool
+    """The answer has its turn."""
+    received: _builtins.int
+    """How much of its body the coordinator holds, from this call and from those that were cut."""
     def __init__(
         self,
+        *,
+        go_on: _builtins.bool = ...,
+        received: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["go_on", b"go_on", "received", b"received"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

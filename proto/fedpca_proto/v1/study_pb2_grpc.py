@@ -65,7 +65,7 @@ class StudyServiceStub:
                 request_serializer=fedpca__proto_dot_v1_dot_study__pb2.NextStepRequest.SerializeToString,
                 response_deserializer=fedpca__proto_dot_v1_dot_study__pb2.NextStepResponse.FromString,
                 _registered_method=True)
-        self.Answer = channel.stream_unary(
+        self.Answer = channel.stream_stream(
                 '/fedpca_proto.v1.StudyService/Answer',
                 request_serializer=fedpca__proto_dot_v1_dot_study__pb2.AnswerRequest.SerializeToString,
                 response_deserializer=fedpca__proto_dot_v1_dot_study__pb2.AnswerResponse.FromString,
@@ -113,16 +113,16 @@ class StudyServiceServicer:
         """Waits for the next question that the caller has not answered, or for the result. The
         stream holds any number of status messages, then a question or a result followed by its
         chunks. If the study fails, the last message is a status that says why. A stream that
-        ends with none of these has timed out: call again.
+        ends with none of these has timed out: call again. A message with no part is a heartbeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Answer(self, request_iterator, context):
-        """Uploads an answer: a header, then chunks. It is durable before it is acknowledged. The
-        same answer again is harmless; a different one is refused. An answer of over 128 KiB waits
-        for its turn, and should send no chunk until the response's headers come.
+        """Uploads an answer: a header, then chunks. The call ends well once the answer is durable. The
+        same answer again is harmless; a different one is refused. A site sends no more than 256 KiB
+        until it is told to go on. The responses also serve as heartbeats.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -156,7 +156,7 @@ def add_StudyServiceServicer_to_server(servicer, server):
                     request_deserializer=fedpca__proto_dot_v1_dot_study__pb2.NextStepRequest.FromString,
                     response_serializer=fedpca__proto_dot_v1_dot_study__pb2.NextStepResponse.SerializeToString,
             ),
-            'Answer': grpc.stream_unary_rpc_method_handler(
+            'Answer': grpc.stream_stream_rpc_method_handler(
                     servicer.Answer,
                     request_deserializer=fedpca__proto_dot_v1_dot_study__pb2.AnswerRequest.FromString,
                     response_serializer=fedpca__proto_dot_v1_dot_study__pb2.AnswerResponse.SerializeToString,
@@ -324,7 +324,7 @@ class StudyService:
             wait_for_ready=None,
             timeout=None,
             metadata=None):
-        return grpc.experimental.stream_unary(
+        return grpc.experimental.stream_stream(
             request_iterator,
             target,
             '/fedpca_proto.v1.StudyService/Answer',

@@ -52,12 +52,12 @@ class StudyServiceStub:
     """Waits for the next question that the caller has not answered, or for the result. The
     stream holds any number of status messages, then a question or a result followed by its
     chunks. If the study fails, the last message is a status that says why. A stream that
-    ends with none of these has timed out: call again.
+    ends with none of these has timed out: call again. A message with no part is a heartbeat.
     """
-    Answer: _grpc.StreamUnaryMultiCallable[_study_pb2.AnswerRequest, _study_pb2.AnswerResponse]
-    """Uploads an answer: a header, then chunks. It is durable before it is acknowledged. The
-    same answer again is harmless; a different one is refused. An answer of over 128 KiB waits
-    for its turn, and should send no chunk until the response's headers come.
+    Answer: _grpc.StreamStreamMultiCallable[_study_pb2.AnswerRequest, _study_pb2.AnswerResponse]
+    """Uploads an answer: a header, then chunks. The call ends well once the answer is durable. The
+    same answer again is harmless; a different one is refused. A site sends no more than 256 KiB
+    until it is told to go on. The responses also serve as heartbeats.
     """
 
 @_typing.type_check_only
@@ -84,12 +84,12 @@ class StudyServiceAsyncStub(StudyServiceStub):
     """Waits for the next question that the caller has not answered, or for the result. The
     stream holds any number of status messages, then a question or a result followed by its
     chunks. If the study fails, the last message is a status that says why. A stream that
-    ends with none of these has timed out: call again.
+    ends with none of these has timed out: call again. A message with no part is a heartbeat.
     """
-    Answer: _aio.StreamUnaryMultiCallable[_study_pb2.AnswerRequest, _study_pb2.AnswerResponse]  # type: ignore[assignment]
-    """Uploads an answer: a header, then chunks. It is durable before it is acknowledged. The
-    same answer again is harmless; a different one is refused. An answer of over 128 KiB waits
-    for its turn, and should send no chunk until the response's headers come.
+    Answer: _aio.StreamStreamMultiCallable[_study_pb2.AnswerRequest, _study_pb2.AnswerResponse]  # type: ignore[assignment]
+    """Uploads an answer: a header, then chunks. The call ends well once the answer is durable. The
+    same answer again is harmless; a different one is refused. A site sends no more than 256 KiB
+    until it is told to go on. The responses also serve as heartbeats.
     """
 
 class StudyServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -143,7 +143,7 @@ class StudyServiceServicer(metaclass=_abc_1.ABCMeta):
         """Waits for the next question that the caller has not answered, or for the result. The
         stream holds any number of status messages, then a question or a result followed by its
         chunks. If the study fails, the last message is a status that says why. A stream that
-        ends with none of these has timed out: call again.
+        ends with none of these has timed out: call again. A message with no part is a heartbeat.
         """
 
     @_abc_1.abstractmethod
@@ -151,10 +151,10 @@ class StudyServiceServicer(metaclass=_abc_1.ABCMeta):
         self,
         request_iterator: _MaybeAsyncIterator[_study_pb2.AnswerRequest],
         context: _ServicerContext,
-    ) -> _typing.Union[_study_pb2.AnswerResponse, _abc.Awaitable[_study_pb2.AnswerResponse]]:
-        """Uploads an answer: a header, then chunks. It is durable before it is acknowledged. The
-        same answer again is harmless; a different one is refused. An answer of over 128 KiB waits
-        for its turn, and should send no chunk until the response's headers come.
+    ) -> _typing.Union[_abc.Iterator[_study_pb2.AnswerResponse], _abc.AsyncIterator[_study_pb2.AnswerResponse]]:
+        """Uploads an answer: a header, then chunks. The call ends well once the answer is durable. The
+        same answer again is harmless; a different one is refused. A site sends no more than 256 KiB
+        until it is told to go on. The responses also serve as heartbeats.
         """
 
 def add_StudyServiceServicer_to_server(servicer: StudyServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

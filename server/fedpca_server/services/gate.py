@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Coroutine, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
@@ -23,7 +23,7 @@ from fedpca_common.limits import MAX_CALLS_PER_SITE
 from fedpca_common.transport import wire
 from fedpca_common.transport.parcel import Parcel
 from fedpca_server.identity.registry import Registry
-from fedpca_server.services.transfers import Transfers
+from fedpca_server.services.transfers import Heartbeat, Transfers
 
 Context: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
@@ -108,14 +108,20 @@ class Gate:
             raise type(self._broken)(*self._broken.args)
         return self._registry.admit(holder)
 
-    async def send(self, context: Context, holder: Holder, first: Any, parcel: Parcel) -> None:
+    async def send(
+        self, context: Context, holder: Holder, first: Any, parcel: Parcel, start: int = 0
+    ) -> None:
         """Write the message that announces a parcel, and its chunks in messages of that type."""
-        transfers = self.transfers
-        async with transfers.turn(holder.name, parcel.header.length), transfers.paced() as pace:
+        transfers, left = self.transfers, parcel.header.length - start
+        async with AsyncExitStack() as stack:
+            if left > wire.SMALL_PARCEL_BYTES:
+                async with Heartbeat(lambda: context.write(type(first)())):
+                    await stack.enter_async_context(transfers.turn(holder.name, left))
+            pace = await stack.enter_async_context(transfers.paced())
             # The site may have been revoked meanwhile.
             self.admit(holder)
             await context.write(first)
-            for chunk in parcel.chunks():
+            for chunk in parcel.chunks(start):
                 self.admit(holder)
                 await context.write(type(first)(chunk=chunk))
                 pace.count("out", len(chunk))

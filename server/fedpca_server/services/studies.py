@@ -9,20 +9,21 @@ from contextlib import suppress
 from fedpca_common.errors import InputError, ProtocolError, StudyFailedError, some_of
 from fedpca_common.limits import MAX_DEADLINE_DAYS, MAX_LISTED_STUDIES
 from fedpca_common.protocol.plan import Plan
-from fedpca_common.transport.parcel import ParcelHeader
-from fedpca_common.transport.wire import SMALL_PARCEL_BYTES
+from fedpca_common.transport.parcel import Parcel, ParcelHeader
+from fedpca_common.transport.wire import HEARTBEAT_SECONDS, SMALL_PARCEL_BYTES
 from fedpca_proto.v1 import study_pb2 as pb
 from fedpca_proto.v1 import study_pb2_grpc
-from fedpca_server.engine.engine import Engine, OpenRound
+from fedpca_server.engine.engine import Engine, OpenRound, Run
 from fedpca_server.identity.registry import Registry
 from fedpca_server.services.gate import Context, Gate
-from fedpca_server.services.uploads import Upload
+from fedpca_server.services.transfers import Heartbeat
+from fedpca_server.services.uploads import Arrivals, Upload
 
 _log = logging.getLogger(__name__)
 
-# Seconds between the status messages of one wait. They are for display: a new question wakes a
-# site at once. After the last one the site calls again.
-_REPORT_INTERVALS = (0.3, 1, 2, 2, 5, 5, 5, 10, 10, 10)
+# Seconds between the messages of one wait. They are for display and to show that the link lives: a
+# new question wakes a site at once. After the last one the site calls again.
+_REPORT_INTERVALS = (0.3, 1, *[HEARTBEAT_SECONDS] * 20)
 
 _REASONS = {
     pb.CANCEL_REASON_DATA: "withdrew: its data does not fit the study",
@@ -43,6 +44,7 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
         self._registry = registry
         self._gate = gate
         self._store = engine.store
+        self._arrivals: Arrivals = {}
 
     async def CreateStudy(
         self, request: pb.CreateStudyRequest, context: Context
@@ -104,32 +106,43 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
         async with self._gate.caller(context) as holder:
             site = self._gate.admit(holder)
             study = self._store.find(request.study, site, request.uid)
+
+            async def send(first: pb.NextStepResponse, parcel: Parcel) -> None:
+                have = request.have if request.digest == parcel.header.digest else 0
+                await self._gate.send(context, holder, first, parcel, have)
+
+            def due(run: Run | None) -> OpenRound | None:
+                asked = run.open if run else None
+                return (
+                    asked
+                    if asked and site in asked.awaited and asked.number > request.after
+                    else None
+                )
+
+            told = None
             for interval in _REPORT_INTERVALS:
-                run = self._engine.runs.get(study)
-                if run and not (run.open and site in run.open.awaited):
+                if (run := self._engine.runs.get(study)) and not due(run):
                     with suppress(TimeoutError):
                         async with asyncio.timeout(interval):
                             await run.changed.wait()
                     self._gate.admit(holder)
-                asked = run.open if run else None
-                if asked and site in asked.awaited and self._store.is_open(study):
-                    await self._gate.send(context, holder, _announce(asked), asked.question)
-                    return
+                if (asked := due(run)) and self._store.is_open(study):
+                    return await send(_announce(asked), asked.question)
                 status = self._store.status(study)
                 if status.state == "done":
                     result = await asyncio.to_thread(self._store.result, study)
-                    first = pb.NextStepResponse(result=result.header.to_proto())
-                    await self._gate.send(context, holder, first, result)
-                    return
-                if status.state == "open":
-                    self._engine.check(study)
-                await context.write(pb.NextStepResponse(status=status.to_proto()))
+                    return await send(pb.NextStepResponse(result=result.header.to_proto()), result)
+                # While the site's own answer is on its way, it has no use for the status.
+                news = status != told and (site not in status.awaited or status.state == "failed")
+                await context.write(pb.NextStepResponse(status=status.to_proto() if news else None))
+                told = status
                 if status.state == "failed":
-                    return
+                    break
+        return None
 
-    async def Answer(
+    async def Answer(  # type: ignore[override]
         self, request_iterator: AsyncIterator[pb.AnswerRequest], context: Context
-    ) -> pb.AnswerResponse:
+    ) -> None:
         async with self._gate.caller(context) as holder:
             site, requests = self._gate.admit(holder), aiter(request_iterator)
             async with self._gate.transfers.paced():
@@ -137,18 +150,22 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
             if not first.HasField("header"):
                 raise ProtocolError("An answer must start with its header.")
             study = self._store.find(first.header.study, site, first.header.uid)
-            header = ParcelHeader.from_proto(first.header.parcel)
+            header, resume = ParcelHeader.from_proto(first.header.parcel), first.header.resume
             upload = Upload(self._engine, self._gate, holder, study, first.header.round, header)
+
+            async def report() -> None:
+                held = upload.arrival.received if upload.arrival else 0
+                await context.write(pb.AnswerResponse(go_on=bool(upload.arrival), received=held))
 
             async def chunks() -> AsyncIterator[bytes]:
                 """First read once the upload has its turn."""
-                if header.length > SMALL_PARCEL_BYTES:
-                    await context.send_initial_metadata(())
+                if resume or header.length > SMALL_PARCEL_BYTES:
+                    heartbeat.now()
                 async for request in requests:
                     yield request.chunk
 
-            await self._gate.to_the_end(upload.accept(chunks()))
-            return pb.AnswerResponse()
+            async with Heartbeat(report) as heartbeat:
+                await self._gate.to_the_end(upload.accept(chunks(), self._arrivals, resume=resume))
 
 
 def _announce(asked: OpenRound) -> pb.NextStepResponse:

@@ -157,5 +157,7 @@ class Study:
         """`sizes` are those that the declaration of the answer names."""
         self.report(rounds=self.summary.rounds + 1)
         arrays, self._notices = {**self._notices, **(question or {})}, {}
+        size = sum(array.nbytes for array in arrays.values())
+        self.report(bytes_received=(self.summary.bytes_received or 0) + size)
         layout = round_.layout(sizes)
         return (yield Request(round_.name, arrays, round_.masked, layout, check, residual))
