@@ -18,6 +18,7 @@ class Progress:
 
     def awaited(self) -> None:
         """This site stops with an error, and the study waits until it joins again."""
+
     def moving(self, verb: str, done: int, total: int) -> None:
         """So many bytes of a message are through. `verb` is "sending" or "receiving"."""
 
