@@ -8,7 +8,16 @@ from numpy.typing import DTypeLike
 from fedpca.matrices import dense_kernels
 from fedpca.matrices.dense import DenseMatrix
 from fedpca_common.arrays import Array
-from fedpca_common.simd.kernels import LANES, aligned_zeros, from_strips, frozen, to_strips
+from fedpca_common.simd.kernels import (
+    LANES,
+    aligned_zeros,
+    as_vectors,
+    from_strips,
+    frozen,
+    lanes_for,
+    register_lanes,
+    to_strips,
+)
 from fedpca_common.threads import map_ranges, slices
 
 # A panel is multiplied twice while it is in the cache.
@@ -57,14 +66,19 @@ class CompiledMatrix(DenseMatrix):
         window = (0, n, panel.start, panel.stop) if axis else (panel.start, panel.stop, 0, d)
         across, down = offsets
         multiply = dense_kernels.transposed_times if onto else dense_kernels.times
-        multiply(self._cells, across, down, window, strips, out)
+        tile = np.zeros(dense_kernels.TILE, out.dtype)
+        multiply(self._cells, across, down, window, as_vectors(strips), as_vectors(out), tile)
+
+    def _strips(self, block: Array) -> Array:
+        dtype = self._working_type(block.dtype)
+        return to_strips(block, dtype, lanes_for(block.shape[1], register_lanes(dtype)))
 
     def _one_way(self, block: Array, center: Array, onto: int) -> Array:
-        strips = to_strips(block, self._working_type(block.dtype))
+        strips = self._strips(block)
         offsets = self._offsets(center, strips.dtype)
 
         def share(start: int, stop: int) -> Array:
-            out = aligned_zeros((len(strips), stop - start, LANES), strips.dtype)
+            out = aligned_zeros((len(strips), stop - start, strips.shape[2]), strips.dtype)
             self._multiply(offsets, onto, slice(start, stop), strips, out, onto)
             return from_strips(out, block.shape[1])
 
@@ -78,7 +92,7 @@ class CompiledMatrix(DenseMatrix):
         weight: Array | None,
         between: Array | None = None,
     ) -> Array:
-        strips = to_strips(block, self._working_type(block.dtype))
+        strips = self._strips(block)
         offsets = self._offsets(center, strips.dtype)
         step = _PANEL_BYTES // (len(block) * self._cells.itemsize) // 8 * 8
         step = max(step, _LEAST_COLUMNS if axis else 64)
@@ -89,7 +103,7 @@ class CompiledMatrix(DenseMatrix):
                 partial = aligned_zeros(strips.shape, strips.dtype)
                 for panel in slices(run.start, run.stop, step):
                     inner = aligned_zeros(
-                        (len(strips), panel.stop - panel.start, LANES), strips.dtype
+                        (len(strips), panel.stop - panel.start, strips.shape[2]), strips.dtype
                     )
                     self._multiply(offsets, axis, panel, strips, inner, axis)
                     if between is not None:

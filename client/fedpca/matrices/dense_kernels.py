@@ -1,11 +1,9 @@
-"""Compiled products of a large row-major array with strips of 16 vectors.
+"""Compiled products of a large row-major array with strips of a few vectors.
 
 BLAS spends most of such a narrow product on repacking the array. Here eight rows at a time are
 centred into a tile in the first-level cache, and each cell then costs one vector multiply-add.
 `across` and `down` are subtracted from each row and each column, and a NaN counts as 0.
 """
-
-import numpy as np
 
 from fedpca_common.arrays import Array
 from fedpca_common.simd.kernels import kernel
@@ -13,6 +11,8 @@ from fedpca_common.simd.vectors import add, add_scaled, load, prefetch, store, z
 
 _ROWS = 8
 _COLUMNS = 256
+#: The shape of the scratch space that the products need.
+TILE = (_ROWS, _COLUMNS)
 # The strips' rows for this many columns stay in the second-level cache.
 _SPAN = 2048
 
@@ -44,6 +44,7 @@ def times(
     window: tuple[int, int, int, int],
     strips: Array,
     out: Array,
+    tile: Array,
 ) -> None:
     """Add the product of the window (top, bottom, left, right) with `strips` to `out`.
 
@@ -51,7 +52,6 @@ def times(
     """
     first, bottom, start, right = window
     stride = cells.shape[1]
-    tile = np.zeros((_ROWS, _COLUMNS), out.dtype)
     for span in range(start, right, _SPAN):
         for top in range(first, bottom, _ROWS):
             rows = min(_ROWS, bottom - top)
@@ -83,11 +83,11 @@ def transposed_times(
     window: tuple[int, int, int, int],
     strips: Array,
     out: Array,
+    tile: Array,
 ) -> None:
     """As `times`, with the window transposed."""
     first, bottom, start, right = window
     stride = cells.shape[1]
-    tile = np.zeros((_ROWS, _COLUMNS), out.dtype)
     for span in range(start, right, _SPAN):
         for top in range(first, bottom, _ROWS):
             rows = min(_ROWS, bottom - top)

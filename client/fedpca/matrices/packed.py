@@ -12,7 +12,7 @@ from fedpca.matrices.matrix import Matrix, Moments
 from fedpca.matrices.packed_kernels import BUNDLE, WORD
 from fedpca.matrices.standardized import Standardized
 from fedpca_common.arrays import Array
-from fedpca_common.simd.kernels import LANES, aligned_zeros, from_strips, to_strips
+from fedpca_common.simd.kernels import aligned_zeros, as_vectors, from_strips, lanes_for, to_strips
 from fedpca_common.threads import map_ranges, slices, thread_count
 
 _PANEL_BYTES = 2**22
@@ -139,14 +139,15 @@ class PackedGenotypes(Matrix):
     def times(self, block: Array, center: Array) -> Array:
         self._hold()
         strips, center = _strips(block), np.array(center, np.float64)
+        lanes = strips.shape[2]
 
         def share(start: int, stop: int) -> Array:
-            tables = aligned_zeros((kernels.TABLE_ROWS, LANES), strips.dtype)
-            total = np.zeros((len(strips), self.shape[0], LANES))
+            tables = as_vectors(aligned_zeros((kernels.TABLE_ROWS, lanes), strips.dtype))
+            total = np.zeros((len(strips), self.shape[0], lanes))
             for first in range(start, stop, _FLUSH):
                 partial = aligned_zeros(total.shape, strips.dtype)
                 for part, panel in self._panels(first, min(first + _FLUSH, stop)):
-                    for strip, out in zip(strips, partial, strict=True):
+                    for strip, out in zip(as_vectors(strips), as_vectors(partial), strict=True):
                         kernels.times(panel, center[part], strip[part], tables, out)
                 total += partial
             return total
@@ -156,13 +157,14 @@ class PackedGenotypes(Matrix):
 
     def transposed_times(self, block: Array, center: Array) -> Array:
         self._hold()
-        strips, center = to_strips(block, block.dtype), np.array(center, np.float64)
-        product = aligned_zeros((len(strips), self.shape[1], LANES), strips.dtype)
+        strips, center = _strips(block), np.array(center, np.float64)
+        lanes = strips.shape[2]
+        product = aligned_zeros((len(strips), self.shape[1], lanes), strips.dtype)
 
         def share(start: int, stop: int) -> None:
-            tables = aligned_zeros((kernels.TABLE_ROWS, LANES), strips.dtype)
+            tables = as_vectors(aligned_zeros((kernels.TABLE_ROWS, lanes), strips.dtype))
             for part, panel in self._panels(start, stop):
-                for strip, out in zip(strips, product, strict=True):
+                for strip, out in zip(as_vectors(strips), as_vectors(product), strict=True):
                     kernels.transposed_times(panel, center[part], strip, tables, out[part])
 
         map_ranges(share, self.shape[1], BUNDLE)
@@ -224,9 +226,10 @@ def _groups(variants: int) -> int:
 
 def _strips(block: Array) -> Array:
     """A block of one strip is used where it lies, since each of its rows is read only once."""
-    if block.shape[1] == LANES:
+    lanes = lanes_for(block.shape[1], 64 // block.itemsize)
+    if block.shape[1] == lanes:
         return np.require(block, requirements=["C", "W"])[None]
-    return to_strips(block, block.dtype)
+    return to_strips(block, block.dtype, lanes)
 
 
 def oriented(

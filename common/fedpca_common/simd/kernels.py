@@ -7,12 +7,14 @@ Kernels release the interpreter lock and are threaded with `threads.map_ranges`.
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.codegen import get_host_cpu_features
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike
@@ -91,11 +93,30 @@ def frozen(array: Array) -> Array:
     return view
 
 
-def to_strips(block: Array, dtype: DTypeLike) -> Array:
-    """Cut a block of shape (n, width) into strips of shape (n, LANES), padded with zeros."""
-    strips = aligned_zeros((-(-block.shape[1] // LANES), len(block), LANES), dtype)
+def lanes_for(width: int, most: int = LANES) -> int:
+    """A narrow block gets narrow vectors, which keep more of a kernel's data in the cache."""
+    return min(4 if width <= 4 else 8 if width <= 8 else LANES, most)
+
+
+@cache
+def register_lanes(dtype: np.dtype[Any]) -> int:
+    """The lanes of which a kernel can keep eight vectors in registers, with room to spare."""
+    features = numba.config.CPU_FEATURES
+    if features is None:
+        features = get_host_cpu_features() if numba.config.CPU_NAME is None else ""
+    return (128 if "+avx512f" in features else 32) // dtype.itemsize
+
+
+def as_vectors(array: Array) -> Array:
+    """A view in which the last axis has become the lanes of a vector."""
+    return array.view([("lanes", array.dtype, array.shape[-1:])])[..., 0]
+
+
+def to_strips(block: Array, dtype: DTypeLike, lanes: int = LANES) -> Array:
+    """Cut a block of shape (n, width) into strips of shape (n, lanes), padded with zeros."""
+    strips = aligned_zeros((-(-block.shape[1] // lanes), len(block), lanes), dtype)
     for index, strip in enumerate(strips):
-        columns = block[:, index * LANES : (index + 1) * LANES]
+        columns = block[:, index * lanes : (index + 1) * lanes]
         strip[:, : columns.shape[1]] = columns
     return strips
 

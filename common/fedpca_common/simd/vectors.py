@@ -1,7 +1,8 @@
-"""Vectors of 16 lanes, which exist only inside a kernel.
+"""Vectors, which exist only inside a kernel.
 
 They are LLVM's own. It splits them into whatever registers the processor has, so the same kernel
-is right with AVX-512, AVX2 or NEON.
+is right with AVX-512, AVX2 or NEON. A plain array holds vectors of 16 lanes. One that went through
+`kernels.as_vectors` has its number of lanes in its type, so one source compiles for each width.
 """
 
 from typing import Any
@@ -14,16 +15,20 @@ from fedpca_common.simd.kernels import LANES, operation
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Vector({dtype})")
+    def __init__(self, element: Any) -> None:
+        """`element` is that of the array which holds the vectors."""
+        self.dtype, self.lanes = element, LANES
+        if isinstance(element, types.Record):
+            nested: Any = element.typeof("lanes")
+            self.dtype, (self.lanes,) = nested.dtype, nested.shape
+        super().__init__(f"Vector({self.dtype}, {self.lanes})")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, LANES))
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -36,7 +41,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 @operation
 def load(_: Any, array: Any, row: Any) -> Any:
-    """`load(array, row)`: one row of a contiguous array of LANES columns. Nothing is checked."""
+    """`load(array, row)`: one vector of a contiguous array. Nothing is checked."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
@@ -53,7 +58,7 @@ def store(_: Any, array: Any, row: Any, vector: Any) -> Any:
         builder.store(values[2], _address(context, builder, signature, values), align=1)
         return context.get_dummy_value()
 
-    fits = array.layout == "C" and vector.dtype == array.dtype
+    fits = array.layout == "C" and vector == Vector(array.dtype)
     return (types.none(array, row, vector), build) if fits else None
 
 
@@ -104,11 +109,11 @@ def accumulate(_: Any, array: Any, row: Any, scalar: Any, vector: Any) -> Any:
     """
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        factor = context.cast(builder, values[2], signature.args[2], array.dtype)
-        count = 256 // array.dtype.bitwidth
+        factor = context.cast(builder, values[2], signature.args[2], vector.dtype)
+        count = min(256 // vector.dtype.bitwidth, vector.lanes)
         piece, places = (ir.VectorType(kind, count) for kind in (factor.type, cgutils.int32_t))
         start = builder.bitcast(_address(context, builder, signature, values), piece.as_pointer())
-        for index in range(LANES // count):
+        for index in range(vector.lanes // count):
             at = builder.gep(start, [cgutils.int32_t(index)], source_etype=piece)
             lanes = ir.Constant(places, list(range(index * count, (index + 1) * count)))
             term = builder.shuffle_vector(values[3], values[3], lanes)
@@ -116,7 +121,7 @@ def accumulate(_: Any, array: Any, row: Any, scalar: Any, vector: Any) -> Any:
             builder.store(total, at, align=1)
         return context.get_dummy_value()
 
-    fits = array.layout == "C" and vector.dtype == array.dtype
+    fits = array.layout == "C" and vector == Vector(array.dtype)
     return (types.none(array, row, scalar, vector), build) if fits else None
 
 

@@ -132,6 +132,8 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
                 if status.state == "done":
                     result = await asyncio.to_thread(self._store.result, study)
                     return await send(pb.NextStepResponse(result=result.header.to_proto()), result)
+                if status.state == "open":
+                    self._engine.check(study)
                 # While the site's own answer is on its way, it has no use for the status.
                 news = status != told and (site not in status.awaited or status.state == "failed")
                 await context.write(pb.NextStepResponse(status=status.to_proto() if news else None))

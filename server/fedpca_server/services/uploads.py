@@ -96,26 +96,31 @@ class Upload:
             if not (round_ := await self._open_round()):
                 return
             _check_layout(round_, self.header)
+            self.engine.store.check_quota(self.number, site, self.header)
             async with self.gate.transfers.turn(site, self.header.length):
-                if not (resume and slot.arrival and slot.arrival.draft.header == self.header):
-                    slot.clear()
-                self.arrival = slot.arrival = slot.arrival or Arrival(
-                    self.engine.store.draft(self.header)
-                )
-                cut = False
-                try:
-                    await self._receive(slot, self.arrival, chunks)
-                    await asyncio.to_thread(self._commit, round_, self.arrival)
-                except (UnreachableError, grpc.aio.BaseError):
-                    cut = True
-                    raise
-                finally:
-                    if not cut or self.study not in self.engine.runs:
-                        slot.clear()
+                with round_.storing(site):
+                    await self._store(round_, slot, chunks, resume=resume)
             round_.strike(site)
         if run := self.engine.runs.get(self.study):
             about = {"study": run.plan.name, "round": self.number, "bytes": self.header.length}
             _log.info("answer stored", extra={**about, "site": site})
+
+    async def _store(
+        self, round_: OpenRound, slot: _Slot, chunks: AsyncIterator[bytes], *, resume: bool
+    ) -> None:
+        if not (resume and slot.arrival and slot.arrival.draft.header == self.header):
+            slot.clear()
+        self.arrival = slot.arrival = slot.arrival or Arrival(self.engine.store.draft(self.header))
+        cut = False
+        try:
+            await self._receive(slot, self.arrival, chunks)
+            await asyncio.to_thread(self._commit, round_, self.arrival)
+        except (UnreachableError, grpc.aio.BaseError):
+            cut = True
+            raise
+        finally:
+            if not cut or self.study not in self.engine.runs:
+                slot.clear()
 
     def _slot(self, slots: Arrivals) -> _Slot:
         key = self.study, self.sender.name
