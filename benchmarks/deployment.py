@@ -3,10 +3,11 @@
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from benchmarks.harness import free_port
 from fedpca import Site
@@ -17,6 +18,7 @@ from fedpca_server.state import State, initialize
 class Deployment:
     daemon: subprocess.Popen
     sites: list[Site]
+    link: Any
 
     @property
     def names(self) -> list[str]:
@@ -29,11 +31,15 @@ class Deployment:
 
 
 @contextmanager
-def deployment(n_sites: int, prelude: str = "pass"):
-    """`prelude` is a statement that the daemon's process runs first."""
-    with tempfile.TemporaryDirectory() as name:
-        folder, port = Path(name), free_port()
-        initialize(folder / "state", ["127.0.0.1"], port)
+def deployment(n_sites: int, prelude: str = "pass", link: dict[str, float] | None = None):
+    """`prelude` is a statement that the daemon runs first. `link` shapes the sites' way."""
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        folder, port, relay = Path(name), free_port(), None
+        if link is not None:
+            from support.links import ShapedLink
+
+            relay = stack.enter_context(ShapedLink(port, **link))
+        initialize(folder / "state", ["127.0.0.1"], relay.port if relay else port)
         program = [
             sys.executable,
             "-c",
@@ -51,6 +57,6 @@ def deployment(n_sites: int, prelude: str = "pass"):
                     for number in range(n_sites):
                         state.invite(f"s{number:03}", timedelta(hours=1)).save(folder / "invite")
                         sites.append(Site.enroll(folder / "invite", folder / f"s{number:03}"))
-                yield Deployment(daemon, sites)
+                yield Deployment(daemon, sites, relay)
             finally:
                 daemon.terminate()

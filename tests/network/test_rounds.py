@@ -64,7 +64,7 @@ def test_a_site_whose_data_changed_does_not_resume(cluster):
 
 
 def test_joining_again_fetches_the_result_and_only_the_result_is_stored(cluster):
-    wide = spiked(np.random.default_rng(1), [40] * 3, 5000)
+    wide = spiked(np.random.default_rng(1), [40] * 3, 12_000)
     cluster.create(k=3, method="exact")
     first = cluster.join_all(wide)[0]
     again = cluster.sites["a"].join("study", wide[0], consent=False)

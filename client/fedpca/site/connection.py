@@ -24,7 +24,7 @@ from fedpca_common.errors import (
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.status import Status
 from fedpca_common.transport import wire
-from fedpca_common.transport.parcel import Assembly, Parcel, ParcelHeader
+from fedpca_common.transport.parcel import Assembly, Parcel, ParcelHeader, inflate
 from fedpca_proto.v1 import common_pb2, enrollment_pb2, enrollment_pb2_grpc, study_pb2_grpc
 from fedpca_proto.v1 import study_pb2 as pb
 
@@ -262,7 +262,7 @@ class Connection:
         if known.received < header.length:
             self.link.moved("receiving", 0, known.received, header.length)
         for response in stream:
-            known.add(response.chunk)
+            known.add(inflate(response.chunk))
             self.link.moved("receiving", len(response.chunk), known.received, header.length)
         return known.finish()
 
@@ -303,5 +303,5 @@ def receive_parcel(announced: common_pb2.ParcelHeader, stream: Iterator[Any]) ->
     """The parcel whose chunks make up the rest of a stream of responses."""
     assembly = Assembly(ParcelHeader.from_proto(announced))
     for response in stream:
-        assembly.add(response.chunk)
+        assembly.add(inflate(response.chunk))
     return assembly.finish()

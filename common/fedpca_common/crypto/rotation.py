@@ -39,7 +39,7 @@ class Rotation:
             return
         count, size = 3 + (dim > _THREE_PASSES), self._size
         orders = [secret.permutation(f"shuffle {n}", size) for n in range(count + 1)]
-        signs = [1 - 2 * secret.bits(f"signs {n}", size).astype(np.int8) for n in range(count + 1)]
+        signs = [secret.bits(f"signs {n}", size).view(np.int8) for n in range(count + 1)]
         self._forward = list(zip(orders, signs, strict=True))
         self._backward = []
         for order, sign in reversed(self._forward):
@@ -69,14 +69,15 @@ def _run(passes: list[tuple[Array, Array]], block: Array) -> Array:
 
 def _pass(block: Array, order: Array, signs: Array, *, mix: bool) -> Array:
     out, hadamard = np.empty_like(block), _HADAMARD.astype(block.dtype)
-    shape = (-1, _BLOCK, block.shape[1] or 1)
+    factors = np.outer([1, -1], np.ones(block.shape[1])).astype(block.dtype)
 
     def share(start: int, stop: int) -> None:
         for rows in slices(start, stop, _RUN):
             taken = block.take(order[rows], axis=0)
-            taken *= signs[rows, None].astype(block.dtype)
+            taken *= factors.take(signs[rows], axis=0)
             if mix:
-                np.matmul(hadamard, taken.reshape(shape), out=out[rows].reshape(shape))
+                # The members of a block lie evenly spaced in the run, so one product serves all.
+                np.matmul(hadamard, taken.reshape(_BLOCK, -1), out=out[rows].reshape(_BLOCK, -1))
             else:
                 out[rows] = taken
 

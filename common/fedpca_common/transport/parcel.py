@@ -2,11 +2,13 @@
 
 import hashlib
 import math
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from isal import isal_zlib
 
 from fedpca_common.arrays import WIDE, Array, Arrays
 from fedpca_common.errors import InputError, ProtocolError
@@ -145,6 +147,18 @@ class Parcel:
             size = min(max((at - start) // 3, _LEAST_CHUNK_BYTES), CHUNK_BYTES)
             yield self.body[at : at + size].tobytes()
             at += size
+
+
+def deflate(chunk: bytes, level: int) -> bytes:
+    """Lists and rounded questions shrink by a good part. Level 0 only wraps the chunk."""
+    return isal_zlib.compress(chunk, level) if level else zlib.compress(chunk, 0)
+
+
+def inflate(packed: bytes) -> bytes:
+    try:
+        return isal_zlib.decompressobj().decompress(packed, CHUNK_BYTES)
+    except isal_zlib.error:
+        raise ProtocolError("A parcel has a chunk that cannot be unpacked.") from None
 
 
 class Tally:

@@ -21,7 +21,7 @@ from fedpca_common.errors import (
 )
 from fedpca_common.limits import MAX_CALLS_PER_SITE
 from fedpca_common.transport import wire
-from fedpca_common.transport.parcel import Parcel
+from fedpca_common.transport.parcel import Parcel, deflate
 from fedpca_server.identity.registry import Registry
 from fedpca_server.services.transfers import Heartbeat, Transfers
 
@@ -123,7 +123,7 @@ class Gate:
             await context.write(first)
             for chunk in parcel.chunks(start):
                 self.admit(holder)
-                await context.write(type(first)(chunk=chunk))
+                await context.write(type(first)(chunk=deflate(chunk, level=int(not self._one_job))))
                 pace.count("out", len(chunk))
 
     async def to_the_end(self, work: Coroutine[Any, Any, _T]) -> _T:

@@ -72,6 +72,10 @@ class _Slot:
 Arrivals: TypeAlias = dict[tuple[str, str], _Slot]
 
 
+class _CutError(ProtocolError):
+    """gRPC ends an upload that is cut like a complete one."""
+
+
 @dataclass
 class Upload:
     """One site's answer to round `number` of the study with the uid `study`."""
@@ -115,7 +119,7 @@ class Upload:
         try:
             await self._receive(slot, self.arrival, chunks)
             await asyncio.to_thread(self._commit, round_, self.arrival)
-        except (UnreachableError, grpc.aio.BaseError):
+        except (_CutError, UnreachableError, grpc.aio.BaseError):
             cut = True
             raise
         finally:
@@ -150,7 +154,7 @@ class Upload:
             self.gate.admit(self.sender)
         if arrival.received < self.header.length:
             await asyncio.to_thread(arrival.write)
-            raise UnreachableError(
+            raise _CutError(
                 f"An answer was cut short at {arrival.received:,} of {self.header.length:,} bytes."
             )
 
