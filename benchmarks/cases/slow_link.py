@@ -2,7 +2,7 @@
 
 Each site has its own link: a relay with a rate, a delay each way and an endless queue. The time is
 from the start of the `fedpca join` commands to the end of the last. The bytes are those on the
-links, both ways, with TLS. The input is HapMap3 by population, from FEDPCA_DATA.
+links, both ways, with TLS. The input is HapMap3 by population, from the public data.
 """
 
 import json
@@ -12,7 +12,6 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -56,7 +55,9 @@ def _study(label: str, n_sites: int, shape: dict[str, float], work: Path) -> Row
         ours, moved = Measure(time.perf_counter() - start, peak), sum(running.link.carried.values())
     summary = json.loads((work / running.names[0] / "summary.json").read_text())
     found = f"{summary['k']} components from {summary['product_columns']} columns"
-    return Row(f"HapMap3, {n_sites} sites, {label}", "CLI", ours, "", None, found, summary["rounds"], moved)
+    return Row(
+        f"HapMap3, {n_sites} sites, {label}", "CLI", ours, "", None, found, summary["rounds"], moved
+    )
 
 
 def _blackout(seconds: float) -> Row:
@@ -82,7 +83,11 @@ def _blackout(seconds: float) -> Row:
 
         with ThreadPoolExecutor(3) as pool:
             list(pool.map(join, running.sites, parts, [Trigger(), None, None]))
-        return Row(f"back after a blackout of {seconds} s", "API", Measure(time.perf_counter() - over[0], 0))
+        return Row(
+            f"back after a blackout of {seconds} s",
+            "API",
+            Measure(time.perf_counter() - over[0], 0),
+        )
 
 
 def run(size: str) -> Iterator[Row]:

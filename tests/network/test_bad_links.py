@@ -19,7 +19,7 @@ from support.interrupting import Notes
 from support.links import ShapedLink
 from support.oracles import sin_theta, spiked, svd_pca
 
-WORDS = np.arange(500_000, dtype=np.uint64)
+WORDS = np.random.default_rng(0).integers(2**64, size=500_000, dtype=np.uint64)
 
 
 @contextmanager

@@ -84,7 +84,7 @@ Global___DetectHeader: _TypeAlias = DetectHeader  # noqa: Y015
 
 @_typing.final
 class DetectResponse(_message.Message):
-    """A header, and then the chunks of its parcel."""
+    """A header, and then the chunks of its parcel, each a zlib stream. An empty message is a heartbeat."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

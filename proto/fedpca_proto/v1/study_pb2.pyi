@@ -371,6 +371,7 @@ class NextStepResponse(_message.Message):
     RESULT_FIELD_NUMBER: _builtins.int
     CHUNK_FIELD_NUMBER: _builtins.int
     chunk: _builtins.bytes
+    """Each is compressed on its own, as a zlib stream, and holds at most 1 MiB."""
     @_builtins.property
     def status(self) -> Global___StudyStatus: ...
     @_builtins.property
