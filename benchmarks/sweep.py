@@ -9,11 +9,9 @@ are AMI, as the mean over seeds. Settings where we trail by more than 0.03 are l
 """
 
 import argparse
-import os
 import random
 import warnings
 from itertools import product
-from pathlib import Path
 
 import igraph
 import numpy as np
@@ -28,7 +26,7 @@ from benchmarks.harness import ROOT
 MARGIN = 0.03
 RESOLUTIONS = (0.25, 0.5, 1, 1.5, 2, 3, 4, 6)
 SIZES = ([100] * 2, [30] * 3, [100] * 8, [500, 50, 50], [400, 200, 100, 50, 25], [900, 30])
-DATA = Path(os.environ.get("FEDPCA_DATA", ROOT.parent / "shared" / "data")) / "graphs"
+DATA = ROOT.parent / "shared" / "data" / "graphs"
 
 
 def real(_, name):

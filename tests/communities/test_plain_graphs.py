@@ -57,6 +57,7 @@ CASES = {
     "a small dense block": lambda: blocks([150, 15], 0.8, 0.08),
     "small cliques": lambda: blocks([4] * 10, 1, 0),
     "a ring of cliques": lambda: (nx.ring_of_cliques(30, 4), np.arange(120) // 4),
+    "three cliques": lambda: (nx.ring_of_cliques(3, 4), np.arange(12) // 4),
     "trees": lambda: trees([200, 60, 30]),
     "similarities": lambda: similarities([30] * 3, 0.1),
     "uneven similarities": lambda: similarities([200, 20, 20], 0.1),

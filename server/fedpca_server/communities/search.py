@@ -123,7 +123,8 @@ class Search:
         starts = [start for start in starts if start.max() < most]
         fit = dense.best([*starts, dense.spectral_start(k, most, self._rng)], k)
         self.structure = fit.k > 1 and fit.evidence > _CHANCE
-        return fit
+        # Beliefs that have faded say less than the start did.
+        return replace(fit, labels=starts[0].astype(np.int64)) if k and not self.structure else fit
 
     def _merged(self, labels: Array) -> Array:
         return scales.merged_to(Level.of(self._network), labels, self._k or 1, self._rng)
@@ -176,7 +177,8 @@ class Search:
         found = planted.k > 1 and planted.evidence > least
         # The planted model's evidence is that of a sparse graph.
         sparse = self._network.variance > 0.8 or self._inwards or planted.k > _MOST_IN_FULL_MODEL
-        fits = [planted] if found and sparse else []
+        tiny = crisp and len(planted.labels) < _TINY * planted.k
+        fits = [planted] if found and (sparse or tiny) else []
         for k in self._numbers(planted.k if found else None):
             if k > _MOST_IN_FULL_MODEL or self._inwards:
                 fits.append(self._planted_from(self._cluster(k)))
@@ -271,7 +273,9 @@ class Search:
     def _planted_from(self, labels: Array) -> Fit:
         fit = fit_planted(self._network, labels)
         if fit.k < (self._k or 0):
-            return replace(polished(self._network, labels), evidence=fit.evidence)
+            # The graph supports fewer communities, so those that are kept are partly a guess.
+            kept = polished(self._network, labels)
+            return Fit(kept.labels, kept.confidence * fit.k / kept.k, fit.evidence)
         return fit
 
     def _numbers(self, planted: int | None) -> list[int]:
