@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 
 from fedpca_common.arrays import WIDE, Array, Arrays
 from fedpca_common.errors import InputError, ProtocolError
@@ -158,7 +157,7 @@ def deflate(chunk: bytes, level: int) -> bytes:
 def inflate(packed: bytes) -> bytes:
     try:
         return isal_zlib.decompressobj().decompress(packed, CHUNK_BYTES)
-    except IsalError:
+    except isal_zlib.error:  # type: ignore[misc]
         raise ProtocolError("A parcel has a chunk that cannot be unpacked.") from None
 
 
