@@ -2,7 +2,7 @@
 
 Both sides filter variants, set relatives aside, prune, find ten components and project. The inputs
 are those of the `genotypes` case. plink2's KING grows with the square of the people and would take
-hours on 100,000, so it is not run there. The last rows time the search for relatives between two
+over an hour on 100,000, so it is not run there. The last rows time the search for relatives between two
 sites, and the reading of other formats beside plink2's import.
 """
 
@@ -77,10 +77,10 @@ def read(path: Path) -> None:
 
 
 def reading(work: Path) -> Iterator[Row]:
-    source = ("plink2", "--bfile", genotype_input(10_000, VARIANTS, 12) / "pooled", "--chr", "1-4")
+    source = ("plink2", "--bfile", genotype_input(10_000, VARIANTS, 12) / "pooled")
     forms = {
-        "vcf.gz": (("--export", "vcf", "bgz"), "--vcf"),
-        "bcf": (("--export", "bcf"), "--bcf"),
+        "vcf.gz": (("--export", "vcf", "bgz", "--chr", "1-4"), "--vcf"),
+        "bcf": (("--export", "bcf", "--chr", "1-4"), "--bcf"),
         "pgen": (("--make-pgen",), "--pfile"),
     }
 
@@ -88,12 +88,13 @@ def reading(work: Path) -> Iterator[Row]:
         for how, _ in forms.values():
             command(*source, *how, "--out", folder / "all", repeats=1)
 
-    folder = cached("genotype-formats", make)
+    folder = cached("genotype-forms", make)
     for suffix, (_, flag) in forms.items():
         path = folder / f"all.{suffix}"
         named = (path.with_suffix(""), "--make-bed") if suffix == "pgen" else (path,)
         peer = command("plink2", flag, *named, "--out", work / "imported")
-        yield Row(f"reading 10,000 × 18,184 .{suffix}", "API", call(read, path), "plink2", peer)
+        count = VARIANTS if suffix == "pgen" else 18_184
+        yield Row(f"reading 10,000 × {count:,} .{suffix}", "API", call(read, path), "plink2", peer)
 
 
 def run(size: str) -> Iterator[Row]:
