@@ -69,6 +69,8 @@ def test_joining_again_fetches_the_result_and_only_the_result_is_stored(cluster)
     first = cluster.join_all(wide)[0]
     again = cluster.sites["a"].join("study", wide[0], consent=False)
     np.testing.assert_array_equal(again.scores, first.scores)
+    assert again.summary["provenance"] == first.summary["provenance"]
+    assert all(again.summary["provenance"].values())
     assert cluster.state.database.query("SELECT name FROM parcels") == [("result",)]
     assert len(list(cluster.state.database.folder.iterdir())) == 1
 

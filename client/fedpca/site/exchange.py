@@ -1,9 +1,11 @@
 """Takes a site through a study: consent, then ask, compute, record and send, through any fault."""
 
+import json
 from collections.abc import Callable, Container
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from importlib.metadata import version
 from typing import Any
 
 from fedpca.model.result import SiteFit
@@ -21,7 +23,7 @@ from fedpca.steps.keyring import Keyring, new_secret
 from fedpca.steps.products.watch import explanation
 from fedpca.steps.size_limit import size_check
 from fedpca.steps.study import Study
-from fedpca_common.arrays import pack_json, unpack_names
+from fedpca_common.arrays import pack_json, unpack_json, unpack_names
 from fedpca_common.crypto.credentials import Credentials
 from fedpca_common.errors import FedPCAError, ProtocolError, RefusedError, some_of
 from fedpca_common.protocol.plan import Plan
@@ -86,9 +88,21 @@ class Exchange:
         own = fit.facts.site and replace(fit.facts.site, name=self.site, consent=lines, sent=sent)
         received = (fit.facts.bytes_received or 0) + outcome.header.length
         total = sum(upload.bytes for upload in sent)
-        return replace(
-            fit, facts=replace(fit.facts, site=own, bytes_sent=total, bytes_received=received)
-        )
+        facts = replace(fit.facts, site=own, bytes_sent=total, bytes_received=received)
+        return replace(fit, facts=replace(facts, provenance=self._provenance(digest)))
+
+    def _provenance(self, digest: bytes) -> dict[str, Any]:
+        """A simulation has no digest, and its plan and keys are made afresh for each run."""
+        plan, memory = self.plan, self.study.memory
+        known = {"version": version("fedpca"), "plan": json.loads(plan.to_proto().options)}
+        if digest:
+            printed = memory.get("fingerprint")
+            known |= {
+                "uid": plan.uid,
+                "fingerprint": None if printed is None else unpack_json(printed),
+                "input_digest": digest.hex(),
+            }
+        return known
 
     def _begin(self, digest: bytes, agree: bool | Callable[[str], bool]) -> None:
         """A refusal here comes before anything is sent, and leaves the study open."""
@@ -182,6 +196,7 @@ class Exchange:
                 "If the sites see the same one, join again. If not, cancel the study.",
             )
         if question.round == 2:
+            self.study.memory["fingerprint"] = pack_json(fingerprint)
             self.journal.pin(self._conversation.keyring.identities)
         self.journal.record(self.plan, question, answer, round_, self.study)
         return answer

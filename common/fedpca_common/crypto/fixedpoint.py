@@ -6,6 +6,7 @@ and the subtraction is exact. Overflow is an error, never a clip.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -59,17 +60,27 @@ def decode(words: Array, bound: float = 1.0) -> Array:
     return np.asarray(np.multiply(signed, size, dtype=f"f{words.itemsize}"))
 
 
+@contextmanager
+def digits(words: Array) -> Iterator[tuple[Array, DTypeLike]]:
+    """Contiguous words as an array to add to in place, and the type of the terms' digits.
+
+    Wide words are split into digits with room to spare, so that many terms need one carry.
+    """
+    if words.dtype != WIDE:
+        yield words, words.dtype
+        return
+    halves = words.reshape(-1).view("<u4").reshape(-1, _WIDE_BYTES // 4)
+    yield (total := halves.astype(np.int64)), halves.dtype
+    for place in range(1, total.shape[1]):
+        total[:, place] += total[:, place - 1] >> 32
+    halves[:] = total
+
+
 def add(total: Array, term: Array, *, subtract: bool = False) -> None:
     """Add in place, modulo the size of the word."""
-    if total.dtype != WIDE:
-        (np.subtract if subtract else np.add)(total, term, out=total)
-        return
-    limbs, other = total["limbs"], ~term["limbs"] if subtract else term["limbs"]
-    carry = np.full(total.shape, subtract)
-    for index in range(limbs.shape[-1]):
-        partial = limbs[..., index] + other[..., index]
-        limbs[..., index] = partial + carry
-        carry = (partial < other[..., index]) | (limbs[..., index] < partial)
+    with digits(total) as (sums, digit):
+        parts = np.ascontiguousarray(term).view(digit).reshape(sums.shape)
+        (np.subtract if subtract else np.add)(sums, parts, out=sums)
 
 
 def _to_wide(numbers: list[int]) -> Array:

@@ -58,10 +58,11 @@ class Masker:
             flat, step = array.reshape(-1), _PIECE_BYTES // array.itemsize
             for start in range(0, flat.size, step):
                 piece = flat[start : start + step]
-                for stream, subtract in streams:
-                    stream.update_into(_ZEROS[: piece.nbytes], buffer)
-                    noise = np.frombuffer(buffer, piece.dtype, piece.size)
-                    fixedpoint.add(piece, noise, subtract=subtract)
+                with fixedpoint.digits(piece) as (total, digit):
+                    noise = np.frombuffer(buffer, digit, total.size).reshape(total.shape)
+                    for stream, subtract in streams:
+                        stream.update_into(_ZEROS[: piece.nbytes], buffer)
+                        (np.subtract if subtract else np.add)(total, noise, out=total)
 
 
 def noise(shape: tuple[int, ...], word: str = "u8") -> Array:

@@ -115,6 +115,8 @@ class Summary(_Record):
     shrinkage: Sequence[float] | None = field(default=None, metadata=_OPTIONAL)
     bytes_sent: int | None = field(default=None, metadata=_OPTIONAL)
     bytes_received: int | None = field(default=None, metadata=_OPTIONAL)
+    #: The version, the plan, the fingerprint and a digest of the site's input.
+    provenance: Mapping[str, Any] | None = field(default=None, metadata=_OPTIONAL)
     site: SiteSummary | None = field(default=None, metadata=_OPTIONAL)
 
     def noting(self, *notes: str) -> Self:
