@@ -2,8 +2,8 @@
 
 Both sides filter variants, set relatives aside, prune, find ten components and project. The inputs
 are those of the `genotypes` case. plink2's KING grows with the square of the people and would take
-over an hour on 100,000, so it is not run there. The last rows time the search for relatives between two
-sites, and the reading of other formats beside plink2's import.
+over an hour on 100,000, so it is not run there. The last rows time the search for relatives between
+two sites, and the reading of other formats beside plink2's import.
 """
 
 import json
