@@ -122,8 +122,10 @@ def far(cells: Array, sign: int) -> Heap | None:
     odds = min(count, 3) * gap / exponent
     if gap < np.log(1.7) or odds < _LIKELY:
         return None
+    # Some markers are a hundred times higher in the few patients who are ill.
+    marker = cells[0] >= 0 and usual > middle(cells) / 3
     certain = (
-        distance[count - 1] >= _FAR_SPREADS * usual
+        distance[count - 1] >= _FAR_SPREADS * usual * (10 if marker else 1)
         and odds >= _CERTAIN
         and gap >= np.log(20)
         and count <= max(3, len(cells) // 100)

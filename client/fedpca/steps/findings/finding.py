@@ -1,6 +1,6 @@
 """A finding, and what its grade makes a site do."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -65,19 +65,25 @@ def accepts(study: Study[Any, Any], kind: str, features: Sequence[str] = ()) -> 
     return kind in names or (bool(features) and names.issuperset(map(feature_key, features)))
 
 
-def settle(study: Study[Any, Any], step: str, findings: Iterable[Finding], then: str) -> None:
-    """Stop, or keep a step's findings for the result. One that is accepted becomes a note."""
+def settle(
+    study: Study[Any, Any], step: str, find: Callable[[], Iterable[Finding]], then: str
+) -> None:
+    """Stop, or keep a step's findings for the result. One that is accepted becomes a note.
+
+    A site that resumes has settled its steps already.
+    """
+    if _KEPT + step in study.memory:
+        return
     standing, notes = [], []
-    for finding in findings:
+    for finding in find():
         if accepts(study, finding.kind, finding.features):
             notes.append(f"Accepted as real: {finding.evidence}")
         else:
             standing.append(finding)
     if any(finding.stops for finding in standing):
         raise FindingError(standing, then)
-    if standing or notes or _KEPT + step in study.memory:
-        kept = {"findings": [finding.as_dict() for finding in standing], "notes": notes}
-        study.memory[_KEPT + step] = pack_json(kept)
+    shown = [finding.as_dict() for finding in standing]
+    study.memory[_KEPT + step] = pack_json({"findings": shown, "notes": notes})
 
 
 def kept(study: Study[Any, Any], part: str) -> list[Any]:

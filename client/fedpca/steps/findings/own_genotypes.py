@@ -10,7 +10,7 @@ _SAMPLE = 2048
 
 
 def run(study: Study[Cohort, Any]) -> None:
-    settle(study, "own", examine(study), NOTHING_SENT)
+    settle(study, "own", lambda: examine(study), NOTHING_SENT)
 
 
 def examine(study: Study[Cohort, Any]) -> list[Finding]:

@@ -35,7 +35,7 @@ _SUSPECT_CELLS = 2**22
 
 
 def run(study: Study[Table, Any]) -> None:
-    settle(study, "own", examine(study), NOTHING_SENT)
+    settle(study, "own", lambda: examine(study), NOTHING_SENT)
 
 
 def examine(study: Study[Table, Any]) -> list[Finding]:
@@ -86,7 +86,7 @@ def _suspects(table: Table) -> Iterator[tuple[int, Array]]:
         rows = np.arange(max(256, min(_SAMPLE_ROWS, _SUSPECT_CELLS // len(variance)))) * step
         sample = _cells(matrix, chosen, table.memory, rows)
         doubt = np.array(list(map(_doubt, sample.T, variance[chosen])))
-        most = max(4, _SUSPECT_CELLS // n)
+        most = max(4, len(chosen) // 16, int(np.isinf(doubt).sum()))
         chosen = np.sort(chosen[np.argsort(-doubt)[: min(most, np.count_nonzero(doubt))]])
     for part in slices(0, len(chosen), max(4, _SUSPECT_CELLS // n)):
         yield from zip(chosen[part], _cells(matrix, chosen[part], table.memory).T, strict=True)
@@ -105,10 +105,13 @@ def _doubt(sample: Array, variance: float) -> float:
         return 1.0
     if columns.is_id(cells) is not None or any(columns.coded(cells, s) for s in (-1, 1)):
         return np.inf
-    tame = np.clip(cells, cells[len(cells) // 200], cells[-1 - len(cells) // 200]).var()
-    if not tame or any(columns.far(cells, sign) for sign in (-1, 1)):
-        return 2.0
-    return float(variance / tame) if variance > 1.2 * tame else 0.0
+    squares = np.square(cells - cells.mean())
+    if not squares.any():
+        return 1.0
+    if any(columns.far(cells, sign) for sign in (-1, 1)):
+        return float(1 + variance / np.median(squares[squares > 0]))
+    usual = squares.mean() + 4 * squares.std() / np.sqrt(len(cells))
+    return float(variance / usual) if variance > usual else 0.0
 
 
 def _in_column(

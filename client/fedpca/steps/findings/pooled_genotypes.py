@@ -66,7 +66,7 @@ def _objections(study: GenotypeStudy, asked: Arrays) -> Arrays:
                     f"Compare how the sites called them. --accept {kind} would keep them.",
                 )
             )
-    settle(study, "pooled", found, "")
+    settle(study, "pooled", lambda: found, "")
     return {"objections": objections}
 
 

@@ -31,7 +31,7 @@ class Side(NamedTuple):
 
 @np.errstate(all="ignore")
 def run(study: TableStudy) -> None:
-    settle(study, "pooled", [*_forms(study), *_features(study)], _WAITS)
+    settle(study, "pooled", lambda: [*_forms(study), *_features(study)], _WAITS)
 
 
 def _forms(study: TableStudy) -> Iterator[Finding]:
@@ -77,9 +77,12 @@ def _features(study: TableStudy) -> Iterator[Finding]:
     scaled &= (own.spread < 2 * np.abs(own.mean)) & (rest.spread < 2 * np.abs(rest.mean))
     size = np.abs(factor)
     odd = (apart > 1.25) | (scaled & (size > np.log(1.8)) & (size * np.sqrt(mine.count) > 5))
-    odd |= ratio > np.log(4)
+    # The spread of a heavy tail is a matter of luck.
+    heavy = (own.spread > 1.5 * own.mean) & (own.mean * np.sqrt(mine.count) > own.spread)
+    odd |= ratio > np.log(np.where(heavy, 30, 4))
+    centred = (apart < 0.3) & (np.abs(own.mean) < own.spread / 4)
     # Other sites that differ among themselves have a wide spread, but then not this site's mean.
-    odd |= (own.spread > 0) & (ratio < -np.log(4)) & ((apart < 0.3) | _logged(own, rest))
+    odd |= (own.spread > 0) & (ratio < -np.log(4)) & (centred | _logged(own, rest))
     odd &= judged
     few = odd.sum() <= max(2, len(used) / 4)
     if len(used) > _NARROW:
