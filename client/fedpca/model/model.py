@@ -53,7 +53,7 @@ class Model(Components):
             raise InputError("Sparse and non-negative components give no likelihood.")
         if (prior := self.prior) is None:
             raise InputError("This model holds no variances.", "Fit it again with this release.")
-        return self.projection(open_dataset(data, reading)).log_likelihood(prior)
+        return self.projection(open_dataset(data, self.reading(reading))).log_likelihood(prior)
 
     def project(self, dataset: Dataset) -> Array:
         return self.projection(dataset).scores

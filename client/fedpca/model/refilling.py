@@ -45,10 +45,10 @@ class Refilling:
         kept = (old.only(~np.isin(old.which, fill.which)) for old in self.fills)
         self.fills = [part for part in (*kept, fill) if len(part.which)]
 
-    def totals(self, components: Array) -> Array:
-        """Of the filled cells: their squares, and then their sum along each component."""
-        rows, totals = self.observed.rows, np.zeros(1 + components.shape[1])
-        block = self.typed(rows.widen(components) * rows.wide_weight[:, None])
+    def totals(self, axes: Array) -> Array:
+        """Of the filled cells: their squares, and then their sum along each of these axes."""
+        rows, totals = self.observed.rows, np.zeros(1 + axes.shape[1])
+        block = self.typed(rows.widen(axes) * rows.wide_weight[:, None])
         for fill in self.fills:
             totals[0] += fill.squares(self.typed(rows.wide_weight)).sum(dtype=np.float64)
             totals[1:] += fill.times(block).sum(axis=0, dtype=np.float64)
@@ -74,11 +74,13 @@ def refill_alone(observed: Observed, k: int) -> tuple[Refilling, float]:
         if dim > n:
             block = np.linalg.qr(np.random.default_rng(0).standard_normal((dim, _PROBES)))[0]
             probe = noise.Probe(block, refilling.rows.apply(refilling.typed(block)))
-            count = max(noise.count_signal(values, vectors, trace, n, dim, probe), 1)
+            if not (count := noise.count_signal(values, vectors, trace, n, dim, probe)):
+                break
             values, vectors = values[:count], vectors[:, :count]
         outside = noise.noise_variance(values, trace, n, dim, missing)
         refilling.adopt(refilling.propose(vectors, Prior.of(values / (n - 1), outside, dim), n))
-        totals = refilling.totals(vectors)
-        refilling.center_on(vectors @ totals[1:] / n)
+        axes = np.eye(dim) if is_narrow(dim, k) else vectors
+        totals = refilling.totals(axes)
+        refilling.center_on(axes @ totals[1:] / n)
         trace, before = first + totals[0] - totals[1:] @ totals[1:] / n, vectors
     return refilling, trace

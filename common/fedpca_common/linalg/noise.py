@@ -9,6 +9,8 @@ from fedpca_common.arrays import Array
 # One in a thousand largest eigenvalues of noise lies beyond this, by Tracy and Widom's law.
 _TRACY_WIDOM = 3.27
 _STANDARD_ERRORS = 3
+# Uneven noise has a longer upper tail than even noise of the same spread.
+_SKEW = 1.3
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,12 @@ def count_signal(
         later, left = values[count:], size - count
         total = max(rest, 0.0) + float(later.sum())
         squares = max(rest, 0.0) * weighted + float(later @ later)
-        spread = np.sqrt(max(left * squares / total**2 - 1, left / (other - count)))
-        doubt = _STANDARD_ERRORS * np.sqrt(0.5 / (left * columns))
-        if values[count - 1] > total / left * _edge(left + 1, spread + doubt):
+        white = np.sqrt((left + 1) / (other - count + 1))
+        excess = max(np.sqrt(max(left * squares / total**2 - 1, 0)) - white, 0)
+        spread = white + _SKEW * excess + _STANDARD_ERRORS * np.sqrt(0.5 / (left * columns))
+        # If the eigenvalue is noise, the mean without it is too low.
+        mean = total / left * (1 + 2 * white / left)
+        if values[count - 1] > mean * _edge(left + 1, spread):
             return count
     return 0
 

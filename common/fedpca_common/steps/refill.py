@@ -18,9 +18,10 @@ ESTIMATE = Notice("estimate", "the components so far, from which the sites fill 
 REFILLED = Notice("refilled", "the pooled totals of the filled cells")
 REFILL = Round(
     "refill",
-    "only where many cells are missing, the squares of the values that it fills in, and their sum "
-    "along each component; it changes those values in many rows at once, or in none",
-    {"squares": "u8[1]", "sums": "u8[k]"},
+    "only where many cells are missing, the squares of the values that it fills in, their sum "
+    "along each component (or feature, if those are few), and how many rows it changes and holds "
+    "back; it changes many at once, or none",
+    {"squares": "u8[1]", "sums": "u8[k]", "rows": "u8[2]"},
     most=lambda _: products.MOST_REFILLS,
 )
 STEP = Step("refill.solve", (REFILL,), (ESTIMATE, REFILLED))

@@ -34,14 +34,15 @@ class Changes:
         self._limits, self._refilling, dim = study.limits, refilling, study.rows.dim
         others = study.pooled_rows - study.dataset.n_rows
         columns = max(others // 2, study.limits.max_columns or 0)
-        self._whole = is_narrow(dim, study.plan.k) and dim <= columns
+        #: Whether the coordinator may see the whole scatter matrix.
+        self.whole = is_narrow(dim, study.plan.k) and dim <= columns
         #: For each refill: the values before it, those that it changed, and along what.
         self._history: list[tuple[Sequence[Fill], Fill, Array]] = []
 
     def safe_part(self, fill: Fill, components: Array) -> Fill:
         """The rows of `fill` that may change: many, or none."""
         rows, limits = self._refilling.observed.rows, self._limits
-        along = np.eye(rows.dim) if self._whole else components
+        along = np.eye(rows.dim) if self.whole else components
         latest = self._refilling.fills, fill, rows.widen(along) * rows.wide_weight[:, None]
         moving = np.ones(len(fill.which), bool)
         if limits.max_leverage < 1 and len(moving):
@@ -62,7 +63,7 @@ class Changes:
         while True:
             now = change * moving[:, None]
             in_all = _leverage(np.hstack([*past, now])) * copies
-            if self._whole:
+            if self.whole:
                 scarce = np.count_nonzero(now, axis=0) < self._limits.min_nonzero
                 shown = (in_all > most) | now[:, scarce].any(axis=1)
             else:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from fedpca.matrices.gaps import Fill
 from fedpca.model.observed import Observed, Prior
 from fedpca.model.refilling import Refilling
 from fedpca.steps.products import solve as products
 from fedpca.steps.products import watch
 from fedpca.steps.refill.changes import Changes
-from fedpca.steps.study import Expected, Study, Turns, answer, receive
+from fedpca.steps.study import Expected, Study, Turns, answer, receive, words
 from fedpca_common.arrays import Array, Arrays, take
 from fedpca_common.crypto import fixedpoint
 from fedpca_common.errors import ProtocolError
@@ -30,13 +31,14 @@ def run(study: Study[Any, Any]) -> Turns[None]:
         refilling.adopt(fill)
         earlier = study.memory.get("refilled", np.empty(0, np.int64))
         study.memory["refilled"] = np.union1d(earlier, fill.gaps.rows[fill.which])
-        yield from answer(REFILL, partial(_totals, study, refilling, components, trace))
+        axes = _axes(study, notice, components, changes)
+        yield from answer(REFILL, partial(_totals, study, refilling, fill, axes, trace))
 
         notice = yield from receive(REFILLED)
         growth, mean = float(take(notice, "growth", "f")), take(notice, "mean", "f", None)
-        if not (0 < growth <= MOST_SQUARES and mean.shape == prior.variances.shape):
+        if not (0 < growth <= MOST_SQUARES and len(mean) == axes.shape[1]):
             raise ProtocolError("The coordinator's totals of the filled cells are malformed.")
-        refilling.center_on(components @ mean)
+        refilling.center_on(axes @ mean)
         study.rows, study.spread = refilling.rows, spread * np.sqrt(growth)
         yield from products.run(study)
 
@@ -50,12 +52,22 @@ def _estimate(study: Study[Any, Any], notice: Arrays) -> tuple[Array, Prior]:
     return components, Prior.of(variances, noise, len(components))
 
 
+def _axes(study: Study[Any, Any], notice: Arrays, components: Array, changes: Changes) -> Array:
+    """Those along which the filled cells are summed, which are those that `changes` guards."""
+    if not take(notice, "whole", "u"):
+        return components
+    if not changes.whole:
+        raise ProtocolError("The coordinator asks for the filled cells' sum in every feature.")
+    return study.rotate(np.eye(study.space), back=True)
+
+
 def _totals(
-    study: Study[Any, Any], refilling: Refilling, components: Array, trace: float, _: Arrays
+    study: Study[Any, Any], refilling: Refilling, fill: Fill, axes: Array, trace: float, _: Arrays
 ) -> Arrays:
     watch.restart(study)
-    totals = refilling.totals(components)
+    totals = refilling.totals(axes)
     return {
+        "rows": words([len(fill.which), len(fill.gaps.rows) - len(fill.which)]),
         "squares": fixedpoint.encode(totals[:1], MOST_SQUARES * trace),
         "sums": fixedpoint.encode(totals[1:], np.sqrt(MOST_SQUARES * trace * study.pooled_rows)),
     }

@@ -20,6 +20,8 @@ _LAST_COLUMNS, _LAST_ROUNDS = 10, 0.7
 _ROUGH_PRODUCTS, _ROUGH_GROWTH = 4, 0.03
 # If the solves are cut short, components with a smaller relative residual are given as they are.
 _ROUGH_RESIDUAL = 0.02
+# Real components with a smaller relative residual are good enough to refill from.
+_USABLE_RESIDUAL = 0.25
 
 
 def run(study: Study) -> Rounds[None]:
@@ -49,23 +51,31 @@ def _affords(study: Study, steps: int) -> bool:
 
 
 def _settle(study: Study, estimates: list[Eigenpairs]) -> Rounds[None]:
-    first, before = study.totals, None
+    first, before, lagging = study.totals, None, False
     for _ in range(MOST_REFILLS):
         yield from _solve_roughly(study, estimates)
         values, vectors = estimates[-1].values, estimates[-1].vectors
-        if products.is_whole(study) or study.dim <= study.n_rows:
-            count = len(values)
-        else:
-            # On wide data the other components are their own rows' noise, and predict no cell.
-            count = max(count_signal(study, values, vectors), 1)
+        # On wide data the other components are their own rows' noise, and predict no cell.
+        count = count_signal(study, values, vectors) if study.dim > study.n_rows else len(values)
         study.start, values, vectors = vectors, values[:count], vectors[:, :count]
+        if not count:
+            return
         growth = study.totals.trace
-        yield from _refill(study, first, values, vectors)
+        changed, held = yield from _refill(study, first, values, vectors)
         growth = abs(study.totals.trace - growth) / values.sum()
         moved = 1.0 if before is None else refill.movement(before, values, vectors)
         before = vectors
-        if growth == 0 or max(moved, growth) < refill.SETTLED or not _affords(study, 3):
+        # Rows that are held back stop moving without having settled.
+        lagging |= 3 * held > changed and moved > 2 * refill.SETTLED
+        settled = not changed or max(moved, growth) < refill.SETTLED
+        if settled and not lagging:
             return
+        if settled or not _affords(study, 3):
+            break
+    study.report(
+        "Refilling the missing cells ended before they had settled, at the limits that keep rows "
+        "from showing. Features with many gaps may have loadings that are too small."
+    )
 
 
 def _solve_roughly(study: Study, estimates: list[Eigenpairs]) -> Rounds[None]:
@@ -84,30 +94,50 @@ def _solve_roughly(study: Study, estimates: list[Eigenpairs]) -> Rounds[None]:
                 raise products.refusal("watch")
             after = solver.values[:k]
             steady = len(before) == len(after) > 0 and (after <= before * (1 + _ROUGH_GROWTH)).all()
-            if solver.converged or (solver.values.size and (steady or not _affords(study, 1))):
+            if solver.values.size and (steady or not _affords(study, 1)):
+                break
+            if solver.converged or (before.size and after.size and _is_usable(study, solver)):
                 break
     finally:
         if solver.values.size:
             estimates.append(solver.result(angle=1))
 
 
-def _refill(study: Study, first: PooledTotals, values: Array, vectors: Array) -> Rounds[None]:
+def _is_usable(study: Study, solver: Davidson) -> bool:
+    """Means in a row's gaps make a direction of its own, which the watch stops. So refill early."""
+    pairs = solver.result(angle=1)
+    count = count_signal(study, pairs.values, pairs.vectors)
+    return count > 0 and bool(np.all((pairs.residuals / pairs.values)[:count] <= _USABLE_RESIDUAL))
+
+
+def _refill(study: Study, first: PooledTotals, values: Array, vectors: Array) -> Rounds[list[int]]:
+    """It returns how many rows changed, and how many were held back."""
+    whole = products.is_whole(study)
     n, most = study.n_rows, refill.MOST_SQUARES * first.trace
     noise = np.array(noise_variance(study, values))
     block = vectors.astype(np.float32) if first.single else vectors
-    study.announce(refill.ESTIMATE, block=block, variances=values / (n - 1), noise=noise)
-    reply = yield from study.ask(refill.REFILL, k=len(values))
+    study.announce(
+        refill.ESTIMATE,
+        block=block,
+        variances=values / (n - 1),
+        noise=noise,
+        whole=np.array(whole, np.uint8),
+    )
+    reply = yield from study.ask(refill.REFILL, k=study.space if whole else len(values))
     (squares,) = fixedpoint.decode(reply.total["squares"], most)
     mean = fixedpoint.decode(reply.total["sums"], np.sqrt(most * n)) / n
     mean *= not study.plan.within_site
     growth = 1 + (squares - n * mean @ mean) / first.trace
     study.announce(refill.REFILLED, growth=np.array(growth), mean=mean)
     study.totals = replace(first, spread=first.spread * np.sqrt(growth))
+    counts: list[int] = reply.total["rows"].tolist()
     if squares:
         # After a restart the vectors may have other signs, so they are taken as they were sent.
         (sent,) = (a for name, a in reply.question.items() if name.endswith("/block"))
-        study.result["offset"] = sent @ mean[:, None]
+        study.result["offset"] = (mean if whole else sent @ mean)[:, None]
+    if counts[0]:
         study.report(refills=(study.summary.refills or 0) + 1)
+    return counts
 
 
 def _fall_back(
