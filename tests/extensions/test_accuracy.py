@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.optimize import minimize, nnls
+from sklearn.cluster import KMeans
 from sklearn.decomposition import NMF, SparsePCA
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
@@ -12,7 +13,7 @@ from sklearn.mixture import GaussianMixture
 from fedpca_common.linalg import nnls as own
 from support.extensions import amounts, blobs
 from support.memory import MemoryStudy, study
-from support.oracles import sin_theta, spiked, svd_pca
+from support.oracles import shared, sin_theta, spiked, svd_pca
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -153,3 +154,16 @@ def test_variable_features_follow_scanpys_recipe_within_sites(form):
     assert sin_theta(axes, svd_pca(clipped, 2)[0]) < 1e-4
     np.testing.assert_allclose(stacked(results), clipped @ axes, atol=1e-9)
     np.testing.assert_allclose(model.transform(form(counts)), clipped @ axes, atol=1e-9)
+
+
+def test_variable_genes_separate_the_cell_lines_of_two_platforms():
+    stems = [shared("tables/sc_mixology") / f"sc_{name}" for name in ("celseq2", "dropseq")]
+    first, second = (pd.read_csv(f"{stem}.count.csv.gz").T for stem in stems)
+    known = pd.concat([pd.read_csv(f"{stem}.metadata.csv.gz") for stem in stems], keys="ab")
+    lines, genes = known.cell_line_demuxlet, first.columns.intersection(second.columns)
+    sites = [("a", first[::2]), ("a", first[1::2]), ("b", second)]
+    parts = [cells[genes].to_numpy(np.float32) for _, cells in sites]
+    scores = stacked(MemoryStudy(parts, transform="normalize-log1p", variable_features=2000).run())
+    found = KMeans(3, n_init=10, random_state=0).fit_predict(scores)
+    assert scores.shape[1] == 10
+    assert adjusted_rand_score(pd.concat(lines[p][c.index] for p, c in sites), found) >= 0.94

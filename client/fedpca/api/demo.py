@@ -9,10 +9,12 @@ from fedpca.api.results import Simulation
 from fedpca.api.simulation import simulate
 from fedpca.matrices.dense import DenseMatrix
 from fedpca.matrices.standardized import Standardized
+from fedpca.output.report.clusters import densities
 from fedpca.output.report.colors import Coloring
 from fedpca.output.report.markup import table
 from fedpca.output.report.page import Page
 from fedpca.output.report.panels import Panel, side_by_side, stacked
+from fedpca.output.report.scores import score_plot
 from fedpca.output.report.thinning import rows_to_draw
 from fedpca.readers.tables.contents import Contents
 from fedpca.readers.tables.table import Table
@@ -105,7 +107,7 @@ def run_trials(people: People) -> Iterator[Trial]:
         ("the default, each site holds one region", regional, "auto"),
     ]
     for title, tables, method in runs:
-        simulation = simulate(tables, k=K, method=method)
+        simulation = simulate(tables, k=K, method=method, map=method == "auto")
         sizes = {
             site: held.n_rows * _VARIANTS * people.genotypes.itemsize
             for site, held in tables.items()
@@ -125,6 +127,9 @@ def illustrated(people: People, trials: list[Trial]) -> Simulation:
     regions = Coloring.of("site", people.regions[rows].tolist(), list(_REGIONS))
     studies = [(trial.title, trial.sent, trial.rounds, f"{trial.distance:.2g}") for trial in trials]
 
+    ratios, shading = default.summary["explained_variance_ratio"], densities(default.model)
+    north = score_plot({"north": default.sites["north"]}, ratios, None, shading)
+
     def preface(page: Page) -> None:
         page.title = "Demo study: generated people in five regions"
         page.section(
@@ -134,6 +139,12 @@ def illustrated(people: People, trials: list[Trial]) -> Simulation:
             "itself, so it suits only sites that are alike.",
             page.figure("map", side_by_side(panels, regions), stacked(panels, regions)),
             table(("Study", "Sent", "Rounds", "Distance to pooled PCA (sin θ)"), studies),
+        )
+        page.section(
+            "What one site sees",
+            "With --map, the north's own report shows its people on the density of everyone. Each "
+            "site gave only masked counts, for cells that hold five or more of its people.",
+            page.figure("one-site", north.drawing()),
         )
 
     return replace(default, preface=preface)

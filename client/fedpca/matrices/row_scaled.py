@@ -50,3 +50,8 @@ class RowScaled(Matrix):
         if self._scatter is None:
             self._scatter = super().scatter(center, np.arange(self.shape[1]), np.float64)
         return np.asarray(self._scatter[np.ix_(columns, columns)])
+
+
+def scaled_rows(rows: Standardized, factors: Array) -> Standardized:
+    d = rows.dim
+    return Standardized(RowScaled(rows, factors), np.arange(d), np.zeros(d), np.ones(d))

@@ -30,7 +30,7 @@ def pairs_of(k: int) -> list[tuple[int, int]]:
 
 def levels_of(pooled_rows: int) -> range:
     """Few rows would fill no fine cell."""
-    finest = min(max(pooled_rows.bit_length() // 2 + 1, _COARSEST + 2), _FINEST)
+    finest = min(max(pooled_rows.bit_length() // 2, _COARSEST + 2), _FINEST)
     return range(finest, _COARSEST - 1, -1)
 
 

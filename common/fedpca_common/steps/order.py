@@ -55,7 +55,7 @@ def _solvers(plan: Plan) -> list[Step]:
         return [robust.STEP, products.STEP]
     if not plan.orthogonal:
         return [sparse.STEP if plan.sparse else nonnegative.STEP]
-    steps = [refill.STEP] * (plan.missing == "model")
+    steps = [refill.STEP] * (plan.missing == "model" and not plan.variable_features)
     return steps + [average.CHECKED] * plan.uses_bases + [products.STEP]
 
 

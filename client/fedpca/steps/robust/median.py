@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fedpca.matrices.row_scaled import RowScaled
+from fedpca.matrices.row_scaled import scaled_rows
 from fedpca.matrices.standardized import Standardized
 from fedpca.steps.study import Study, Turns, answer, answer_if_asked, receive
 from fedpca.steps.weighted import sums
@@ -35,8 +35,7 @@ def run(study: Study[Any, Any]) -> Turns[None]:
 
     d = rows.dim
     nearness = _nearness(rows, radius)
-    sphere = RowScaled(rows, nearness * np.minimum(_FAR * nearness, 1) ** 2)
-    study.rows = Standardized(sphere, np.arange(d), np.zeros(d), np.ones(d))
+    study.rows = scaled_rows(rows, nearness * np.minimum(_FAR * nearness, 1) ** 2)
     trace = study.pooled_rows * radius**2
     yield from answer_if_asked(
         SPHERE, lambda _: {"squares": fixedpoint.encode(study.rows.own_squares, trace)}

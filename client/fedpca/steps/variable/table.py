@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedpca.matrices.cellwise import unlogged
+from fedpca.matrices.row_scaled import scaled_rows
 from fedpca.matrices.standardized import Standardized
 from fedpca.matrices.transformed import with_columns
 from fedpca.model.clipping import below
@@ -15,6 +16,10 @@ from fedpca_common.arrays import Arrays, take
 from fedpca_common.crypto import fixedpoint
 from fedpca_common.errors import ProtocolError
 from fedpca_common.steps.variable import CLIP, DISPERSION, VARIABLE
+
+# On wide data, a row counts for at most this many times the mean of the rows' squares. Scaling
+# makes a few rows so long that each would carry a direction, and the watch would end the study.
+_LONGEST = 1.1
 
 
 def run(study: TableStudy) -> Turns[None]:
@@ -48,6 +53,9 @@ def run(study: TableStudy) -> Turns[None]:
     if "clip" in study.extras:
         matrix = below(CLIP, matrix, columns, center, weight, memory)
     study.rows = Standardized(matrix, columns, center, weight)
+    if "clip" in study.extras and not plan.robust and 2 * count > study.pooled_rows:
+        squares = study.rows.row_totals()[0]
+        study.rows = scaled_rows(study.rows, np.sqrt(1 / np.maximum(squares / count / _LONGEST, 1)))
 
 
 def conclude(study: TableStudy, _: Arrays) -> None:
