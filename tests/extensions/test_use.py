@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import fedpca
-from fedpca_common.errors import DeadlineError, InputError
+from fedpca_common.errors import DeadlineError, InputError, StudyFailedError
 from fedpca_common.protocol.plan import Plan, StudyOptions
 from fedpca_server.steps.study import Study
 from support.cluster import run
@@ -78,6 +78,14 @@ def test_a_site_resumes_at_every_kind_of_round(cluster, options):
         result = first.join("study", parts[0], consent=True)
     np.testing.assert_allclose(result.components, expected.components, atol=1e-6)
     assert list(result.rows["cluster"]) == list(expected.rows["cluster"])
+
+
+@pytest.mark.parametrize("options", [{"sparse": 5}, {"nonnegative": True}])
+def test_too_few_rounds_give_the_last_estimate_or_say_that_there_is_none(options):
+    parts = np.split(amounts(np.random.default_rng(0), 300, 300, 3), 3)
+    assert study(parts, k=2, max_rounds=3, **options).summary["stopped"] == "rounds"
+    with pytest.raises(StudyFailedError, match="no estimate yet"):
+        study(parts, k=2, max_rounds=1, **options)
 
 
 def test_the_components_outlast_a_site_that_is_lost_among_the_clusters(monkeypatch):

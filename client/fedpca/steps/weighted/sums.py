@@ -16,8 +16,8 @@ from fedpca_common.steps.weighted import overlap_bound
 # Each weight is off by up to this share. Weights that hardly change from round to round would
 # otherwise differ in a few rows, where they are not linear in the row.
 _JITTER = 0.02
-# A row of this leverage gets this many times its own length in noise.
-_STANDS_OUT, _COVER = 0.25, 1.5
+# A row whose leverage is this far above twice the mean gets this many of its lengths in noise.
+_STANDS_OUT, _COVER = 0.08, 1.5
 
 
 def _past(study: Study[Any, Any], *more: Array) -> Array:

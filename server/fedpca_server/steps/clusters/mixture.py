@@ -88,7 +88,8 @@ def _step(study: Study, runs: list[_Run], variances: Array) -> Rounds[None]:
     )
     moments = fixedpoint.decode(reply.total["moments"], declared.moment_bound(n))
     likelihood = fixedpoint.decode(reply.total["likelihood"], declared.MOST_LIKELIHOOD * n)
-    merits = (likelihood - sizes * terms * np.log(n) / 2) / n
+    # Where the number is given, a mixture that has lost a cluster gains nothing by that.
+    merits = (likelihood - (study.plan.clusters == "auto") * sizes * terms * np.log(n) / 2) / n
     for run, merit, own in zip(going, merits, np.split(moments, sizes.cumsum()[:-1]), strict=True):
         if run.proposed and merit > run.merit:
             run.best = run.proposed

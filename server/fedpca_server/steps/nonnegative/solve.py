@@ -9,9 +9,8 @@ from fedpca_common.crypto import fixedpoint
 from fedpca_common.errors import DeadlineError
 from fedpca_common.linalg.nnls import nnls
 from fedpca_common.steps.nonnegative import FACTOR, LOADINGS, ROOM
-from fedpca_server.steps.products.solve import refusal
 from fedpca_server.steps.study import Rounds, Study
-from fedpca_server.steps.weighted.stops import end_early, report_oblique
+from fedpca_server.steps.weighted.stops import end_early, failure, report_oblique
 from fedpca_server.steps.weighted.sums import WeightedSums
 
 # An estimate from fewer steps than this is little more than the random start.
@@ -71,7 +70,7 @@ def run(study: Study) -> Rounds[None]:
     except DeadlineError as error:
         stop = error
     if stop and solver.steps < _LEAST_STEPS:
-        raise stop if isinstance(stop, DeadlineError) else refusal(stop)
+        raise failure(stop)
     if stop:
         end_early(study, stop, solver.gain)
 

@@ -12,10 +12,10 @@ from fedpca_common.crypto import fixedpoint
 from fedpca_common.errors import DeadlineError
 from fedpca_common.linalg.eigensolver import RANK_TOLERANCE, descending_eigh
 from fedpca_common.steps.sparse import SPARSE, WHOLE
-from fedpca_server.steps.products.solve import count_columns, is_whole, refusal
+from fedpca_server.steps.products.solve import count_columns, is_whole
 from fedpca_server.steps.sparse.loadings import captured, first_guess, improved
 from fedpca_server.steps.study import Rounds, Study
-from fedpca_server.steps.weighted.stops import end_early, report_oblique
+from fedpca_server.steps.weighted.stops import end_early, failure, report_oblique
 
 _DENSE_ROUNDS = 4
 # Past this many columns for each component, what is left to gain is not worth their memory.
@@ -76,10 +76,10 @@ def run(study: Study) -> Rounds[None]:
     width = min(k + 2, study.dim)
     block = np.random.default_rng(0).standard_normal((study.dim, width))
     if is_whole(study) and (yield from products.cover_all()):
-        raise refusal("watch")
+        raise failure("watch")
     for _ in range(max(1, min(_DENSE_ROUNDS, study.budget // (2 * width), plan.max_rounds // 2))):
         if why := (yield from products.cover(block / np.linalg.norm(block, axis=0))):
-            raise refusal("watch" if why == "watch" else "budget")
+            raise failure(why)
         block = products.axes()[:, :width]
 
     proposed, best = first_guess(products.axes(), k, most, plan.tol), None
@@ -90,7 +90,7 @@ def run(study: Study) -> Rounds[None]:
         except DeadlineError as error:
             stop = error
         if stop and best is None:
-            raise stop if isinstance(stop, DeadlineError) else refusal(stop)
+            raise failure(stop)
         if stop:
             end_early(study, stop, gain)
             break

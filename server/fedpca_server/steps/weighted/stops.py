@@ -1,10 +1,19 @@
 """How the solvers of sparse and of non-negative components end. Any estimate is of use."""
 
-from fedpca_common.errors import DeadlineError
-from fedpca_server.steps.products.solve import STOPS
+from fedpca_common.errors import DeadlineError, FedPCAError, StudyFailedError
+from fedpca_server.steps.products.solve import STOPS, refusal
 from fedpca_server.steps.study import Study
 
 _ROUNDS = ("the rounds that the plan allows ended", "A larger --max-rounds allows more.")
+
+
+def failure(why: str | DeadlineError) -> FedPCAError:
+    """For a solver that had to end before it had any estimate."""
+    if isinstance(why, DeadlineError):
+        return why
+    if why in STOPS:
+        return refusal(why)
+    return StudyFailedError(f"There was no estimate yet when {_ROUNDS[0]}.", _ROUNDS[1])
 
 
 def end_early(study: Study, why: str | DeadlineError, gain: float) -> None:
