@@ -110,7 +110,7 @@ def draw(measured: dict[str, dict[str, np.ndarray]], out: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.privacy", description=__doc__)
     parser.add_argument("--draws", type=int, default=5)
-    parser.add_argument("--patience", type=float, default=30)
+    parser.add_argument("--patience", type=float, default=20)
     parser.add_argument("--out", type=Path, default=ROOT / "docs" / "images" / "epsilon.png")
     arguments, measured = parser.parse_args(), {}
     for shape in INPUTS:

@@ -66,7 +66,7 @@ def read_bounds(path: Path) -> Bounds:
     if blank := [name for name, *ends in rows if not all(ends)]:
         raise InputError(
             f"{path} lacks a low or a high bound for {some_of(blank)}.",
-            "Fill in the range that is possible, from what is known without the data.",
+            "Fill in each range, from what is known without the data.",
         )
     return checked_bounds(
         (_DEFUSED.sub("", name), *(_number(path, name, cell, mark) for cell in ends))
