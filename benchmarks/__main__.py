@@ -5,7 +5,7 @@ import importlib
 import pkgutil
 
 from benchmarks import cases
-from benchmarks.harness import SIZES, Measure, Row
+from benchmarks.harness import SIZES, Measure, Row, hold_to_avx2
 
 COLUMNS = ("input", "through", "fedpca", "peer", "speed-up", "accuracy", "rounds", "sent")
 
@@ -35,7 +35,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("case", nargs="*", default=names, help=f"of {', '.join(names)}")
     parser.add_argument("--size", nargs="+", choices=SIZES, default=SIZES)
+    parser.add_argument("--avx2", action="store_true", help="hold kernels and BLAS to AVX2")
     arguments = parser.parse_args()
+    if arguments.avx2:
+        hold_to_avx2()
     print("Each side has its time and peak memory. docs/benchmarks.md explains the other columns.")
     for name in arguments.case:
         print(f"\n### {name}\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")

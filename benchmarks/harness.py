@@ -66,6 +66,16 @@ def environment(**extra: str) -> dict[str, str]:
     return env | threads | {"PATH": path, "PYTHONPATH": sources} | extra
 
 
+def hold_to_avx2() -> None:
+    """For every process that is started from now on, the peers' too."""
+    _INHERITED.update(
+        NUMBA_CPU_NAME="znver2",
+        NUMBA_CPU_FEATURES="+avx,+avx2,+fma,+bmi,+bmi2,+sse4.2,+popcnt",
+        NUMBA_CACHE_DIR=str(CACHE / "kernels-avx2"),
+        OPENBLAS_CORETYPE="Haswell",
+    )
+
+
 def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

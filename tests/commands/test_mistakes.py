@@ -52,10 +52,10 @@ def test_a_taken_name_is_freed_as_the_message_says(cluster):
     assert "its own --home" in invoke(cluster, "create", "study", "--sites", "a,b,c").stdout
 
 
-def test_consent_names_the_vote_the_key_and_what_peers_get(cluster):
+def test_consent_names_the_sketch_the_key_and_what_peers_get(cluster):
     cluster.create(k=1)
     shown = []
     with pytest.raises(RefusedError, match="not accepted"):
         cluster.sites["a"].join("study", PARTS[0], consent=shown.append)
-    for item in ("objects to using its basis", "public key", "rare values", "mean and variance"):
+    for item in ("noise if its limits forbid", "public key", "rare values", "mean and variance"):
         assert item in shown[0]

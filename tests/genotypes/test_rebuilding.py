@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from filesets import ALT, REF, generate, plink2, words, write_sites
+from filesets import ALT, REF, generate, plink2, public, words, write_sites
 
 from fedpca import RefusedError
 from fedpca.readers.sources import ReadOptions, open_dataset
@@ -139,3 +139,14 @@ def test_nobody_learns_whether_a_dropped_variant_was_rare_or_absent(tmp_path, mo
         SharedSecret, "blind", lambda _, __, margin, *___, **____: margin.astype("i8").view("u8")
     )
     assert advantage() == 0.5
+
+
+@pytest.mark.parametrize(("name", "least"), [("hgdp_europe", 4), ("hapmap3", 10)])
+def test_real_studies_stay_useful_and_give_nobody_away(tmp_path, name, least):
+    pooled, groups = public(name)
+    cohorts = [pooled.people(np.isin(groups, np.unique(groups)[site::3])) for site in range(3)]
+    study = MemoryStudy(write_sites(tmp_path, cohorts))
+    summary = study.run()[0].summary
+    assert summary["k"] >= least
+    assert summary["product_columns"] <= 90
+    assert genomes_rebuilt(study, cohorts).max() < 0.95

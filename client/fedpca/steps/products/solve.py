@@ -28,7 +28,8 @@ def run(study: Study[Any, Any]) -> Turns[None]:
 
 
 def conclude(study: Study[Any, Any], _: Arrays) -> None:
-    study.notes += watch.explanation(study)
+    # A note goes into summary.json, which holds no IDs.
+    study.notes += watch.explanation(study, by_id=False)
 
 
 def _scatter(study: Study[Any, Any], _: Arrays) -> Arrays:

@@ -166,14 +166,14 @@ def _remember(study: Study[Any, Any], fitted_rows: Array) -> None:
     study.memory.setdefault("watched", np.flatnonzero(reasons_of(study) == 0)[fitted_rows])
 
 
-def explanation(study: Study[Any, Any]) -> list[str]:
+def explanation(study: Study[Any, Any], *, by_id: bool = True) -> list[str]:
     """For this site alone, if it was the one that stopped."""
     if "watched" not in study.memory:
         return []
     rows, ids = study.memory["watched"][:10], study.everyone.ids
     names = (
         [f"row {row + 1}" for row in rows]
-        if ids is None
+        if ids is None or not by_id
         else [repr(i[-1]) for i in ids[rows].rows()]
     )
     return [

@@ -23,6 +23,6 @@ def choose_width(study: Study) -> int:
     k, budget = study.plan.k, study.budget
     if is_roomy(study):
         return block_width(k)
-    thrifty = 2 if budget < 12 * k else max(4, k // 3)
+    thrifty = 2 if budget < 12 * k else max(3 if budget < 45 * k else 4, k // 3)
     within_rounds = -(-min(budget, 30 * k) // study.plan.max_rounds)
     return min(max(thrifty, within_rounds), block_width(k))
