@@ -26,7 +26,7 @@ def test_the_ledger_adds_up_and_the_limit_holds(cluster):
     site = cluster.sites["a"]
     cluster.create("one", epsilon=1, **PRIVATE)
     text = consent_text(site, "one", np.vstack([PARTS[0], [99] * 5]))
-    assert "privacy with ε = 1 and δ = 1e-06" in text and "spent ε = 0 and δ = 0 so far" in text
+    assert "privacy with ε = 1 and δ = 1e-06" in text and "spent ε = 0 and δ = 0 in" in text
     assert "clipped to the bounds: 5 " in text and "'0' from -20 to 20" in text
     results = cluster.join_all(PARTS, "one", max_epsilon=1.5)
     assert sin_theta(results[0].components, svd_pca(np.vstack(PARTS), 1)[0]) < 0.1
@@ -35,7 +35,7 @@ def test_the_ledger_adds_up_and_the_limit_holds(cluster):
     assert np.array_equal(fetched.scores, results[0].scores)
 
     cluster.create("two", epsilon=0.6, **PRIVATE)
-    assert "spent ε = 1 and δ = 1e-06 so far" in consent_text(site, "two")
+    assert "spent ε = 1 and δ = 1e-06 in" in consent_text(site, "two")
     # Other columns or units may still be the same people.
     with pytest.raises(RefusedError, match=r"bring that to 1\.6, past --max-epsilon 1\.5"):
         site.join("two", PARTS[0] * 2, consent=True, max_epsilon=1.5)

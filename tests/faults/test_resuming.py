@@ -163,7 +163,7 @@ def test_an_ended_study_leaves_nothing_at_a_site_but_its_audit_log(cluster, monk
 def test_a_name_can_be_used_again_without_mixing_the_studies(cluster):
     old = begin(cluster, 3)
     cluster.state.store.delete("study", even_open=True)
-    cluster.create(k=2, method="exact")
+    cluster.create(k=2, method="exact", deadline=1)
     with Connection(cluster.sites["a"].credentials) as site:
         for call in (
             lambda: site.cancel(old, 0),

@@ -61,6 +61,7 @@ def test_hapmap3_over_the_network_gives_the_files_that_plink_gives(tmp_path):
     pooled, parts = split("hapmap3")
     beds, out = write_sites(tmp_path, parts), tmp_path / "out"
     run = fedpca.simulate(beds)
+    assert run.summary["product_columns"] <= 90
     run.save(out, report=False)
     fitted = fitted_of(run.sites.values())
     assert run.summary["product_columns"] <= 90

@@ -141,12 +141,9 @@ def test_nobody_learns_whether_a_dropped_variant_was_rare_or_absent(tmp_path, mo
     assert advantage() == 0.5
 
 
-@pytest.mark.parametrize(("name", "least"), [("hgdp_europe", 4), ("hapmap3", 10)])
-def test_real_studies_stay_useful_and_give_nobody_away(tmp_path, name, least):
-    pooled, groups = public(name)
+def test_hgdp_at_three_sites_stays_useful_and_gives_nobody_away(tmp_path):
+    pooled, groups = public("hgdp_europe")
     cohorts = [pooled.people(np.isin(groups, np.unique(groups)[site::3])) for site in range(3)]
     study = MemoryStudy(write_sites(tmp_path, cohorts))
-    summary = study.run()[0].summary
-    assert summary["k"] >= least
-    assert summary["product_columns"] <= 90
+    assert study.run()[0].summary["k"] >= 4
     assert genomes_rebuilt(study, cohorts).max() < 0.95

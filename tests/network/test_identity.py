@@ -77,7 +77,9 @@ def test_only_members_see_a_study(cluster):
             lambda: site.next_step("study", print),
             lambda: cluster.sites["a"].status("other"),
         ):
-            with pytest.raises(InputError, match=r"unknown, or site . is not a member"):
+            with pytest.raises(
+                InputError, match=r"unknown, or site . is not, or no longer, a member"
+            ):
                 call()
     assert cluster.sites["a"].status("study").state == "open"
 

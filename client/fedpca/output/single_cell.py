@@ -28,9 +28,11 @@ def annotated(fit: SiteFit, data: Any = None, *, copy: bool = True) -> Any:
         data, copy = _bare(fit), False
     if not isinstance(data, anndata.AnnData):
         raise InputError(f"The data is a {type(data).__name__}.", "Pass AnnData, or nothing.")
-    scores, loadings = fit.scores[_rows(fit, data.obs_names)], _loadings(fit, data.var_names)
+    rows, loadings = _rows(fit, data.obs_names), _loadings(fit, data.var_names)
     data = data.copy() if copy else data
-    data.obsm["X_pca"], data.varm["PCs"] = scores.astype(np.float32), loadings
+    data.obsm["X_pca"], data.varm["PCs"] = fit.scores[rows].astype(np.float32), loadings
+    if "cluster" in fit.rows:
+        data.obs["fedpca_cluster"] = pd.Categorical(fit.rows["cluster"][rows].astype(str))
     data.uns["pca"] = _variances(fit)
     return data
 
@@ -76,6 +78,8 @@ def _annotate_copy(path: Path, fit: SiteFit, source: Path) -> None:
             if slot not in file:
                 anndata.io.write_elem(file, slot, {})
             anndata.io.write_elem(file[slot], key, getattr(result, slot)[key])
+        if "cluster" in fit.rows:
+            anndata.io.write_elem(file, "obs", result.obs)
 
 
 def _bare(fit: SiteFit) -> Any:
@@ -134,5 +138,5 @@ def _variances(fit: Fit) -> dict[str, Any]:
         "variance": fit.summary["explained_variance"],
         "variance_ratio": fit.summary["explained_variance_ratio"],
     }
-    params = {"zero_center": True, "use_highly_variable": False}
+    params = {"zero_center": True}
     return {"params": params} | {key: np.array(values) for key, values in found.items() if values}

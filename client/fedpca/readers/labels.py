@@ -30,6 +30,9 @@ class LabelFile:
         widths = Counter(sum(map(bool, row)) for row in self._rows)
         while self._rows and sum(map(bool, self._rows[0])) < min(2, max(widths)):
             del self._rows[0]
+        # R writes no title for the column of row names.
+        if {len(row) - len(self._rows[0]) for row in self._rows[1:]} == {1}:
+            self._rows[0].insert(0, "")
 
     def join(self, ids: pl.DataFrame) -> dict[str, pl.Series]:
         """Each label column, with an entry or null for each row. It is empty if no ID matches.

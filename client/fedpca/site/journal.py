@@ -328,14 +328,14 @@ class Journal:
         return self._entries("name = coalesce(?, name)", study)
 
     def sent(self, plan: Plan) -> list[AuditEntry]:
-        """What left the site in this very study."""
-        return self._entries("uid = ?", plan.uid)
+        """What left the site in this very study, also before it was started afresh."""
+        return self._entries("name = ? AND deadline = ?", plan.name, plan.deadline)
 
-    def _entries(self, condition: str, value: object) -> list[AuditEntry]:
+    def _entries(self, condition: str, *values: object) -> list[AuditEntry]:
         rows = self._database.query(
             "SELECT time, name, round, kind, masked, shape, bytes, digest, discloses "
             f"FROM answers JOIN studies USING (plan) WHERE {condition} ORDER BY answers.rowid",
-            value,
+            *values,
         )
         return [
             AuditEntry(

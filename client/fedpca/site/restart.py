@@ -71,6 +71,4 @@ def keeps_consent(journal: Journal, own: Study[Any, Any], later: Plan, restarts:
 def needs_consent(plan: Plan, later: Plan) -> StudyFailedError:
     gone = ", ".join(sorted(set(plan.sites) - set(later.sites)))
     change = f"go on without {gone}" if gone else "start afresh, with its mended data"
-    return StudyFailedError(
-        f"Another site proposes that {plan.name} {change}.", "Join again to agree."
-    )
+    return StudyFailedError(f"It is proposed that {plan.name} {change}.", "Join again to agree.")

@@ -156,7 +156,8 @@ class StudyStore:
         if uid:
             raise _gone()
         raise InputError(
-            f"The study {name[:80]!r} is unknown, or site {site} is not a member of it.",
+            f"The study {name[:80]!r} is unknown, or site {site} is not, or no longer, a member of "
+            "it.",
             "Run `fedpca status` to list this site's studies. Ended ones are deleted in time.",
         )
 

@@ -84,6 +84,8 @@ def verdict(summary: Summary) -> str:
     target = f"the {'spherical ' * (kind == 'robust')}PCA of the pooled rows"
     if summary["centering"] != "pooled":
         target += " with each site centred on its own mean"
+    if summary.get("refills"):
+        target += ", whose missing cells are filled from the components,"
     if (bound := summary["proven_sin_theta"]) is not None:
         bound = float(Context(2, ROUND_UP).create_decimal(bound))
         return f"{what}, proven to lie within sin θ ≤ {bound:g} of {target} (0 is the same)."

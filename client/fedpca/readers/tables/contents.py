@@ -109,7 +109,7 @@ class Contents:
         lines = [
             f"{source}: {n_rows:,} rows and {len(self.features):,} features ({self.note})",
             f"Missing cells: {missing.sum():,} ({missing.mean() / n_rows:.1%}). "
-            "Each takes its feature's mean.",
+            "By default they are filled from the components.",
             *self.remarks,
         ]
         roles = [(name, role.value) for name, role in self.others]

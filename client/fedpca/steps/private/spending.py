@@ -60,8 +60,8 @@ def admit(study: Study[Any, Any]) -> None:
         study.memory["privacy"] = np.array([plan.epsilon, plan.delta])
     if study.ledger:
         study.notes.append(
-            f"This site's rows have spent ε = {spent.epsilon:g} and δ = {spent.delta:g} so far "
-            f"(other private studies: {spent.private_studies}). With this study that is "
+            f"This site's rows have spent ε = {spent.epsilon:g} and δ = {spent.delta:g} in "
+            f"{spent.private_studies} other private studies. With this study that is "
             f"ε = {spent.epsilon + plan.epsilon:g} and δ = {spent.delta + plan.delta:g}."
             + " No ε covers this site's studies without differential privacy."
             * bool(spent.other_studies)

@@ -98,7 +98,8 @@ def _carrying(study: Study[Any, Any], white: Array, leverage: Array, mean: float
         # A copy at another site would have as much again, and the two would add up in step.
         paired = 4 * leverage[row]
         copied = leverage[row] < _HALF and paired > most * (paired + unknown * rest)
-        if alone or copied:
+        # Of two sites, the other one has that copy already.
+        if alone or (copied and len(study.plan.sites) > 2):
             carrying += list(rows)
     return carrying
 

@@ -75,7 +75,8 @@ def agree_on_features(plan: Plan, catalog_of: Callable[[str], Catalog]) -> Featu
     holders = {name: (site, lacking) for name, site, lacking in unshared.values()}
     if not shared:
         raise InputError(
-            f"The sites have no column in common: {_difference(holders)}.", "Make them alike."
+            f"The sites have no column in common: {_difference(holders)}.",
+            "One site may have the wrong file. It can join again with the right one.",
         )
     strict = plan.features == "same" or (plan.features == "auto" and not subset)
     features = [name for key, name in names.items() if key in shared]

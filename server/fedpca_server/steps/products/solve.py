@@ -27,7 +27,9 @@ STOPS = {
     "watch": (
         "a site answered no more, since one or two of its rows would have shown, as outliers and "
         "people with a duplicate or a relative at another site do",
-        "That site alone is told which rows. Create the study again without them.",
+        "That site alone is told which rows. Create the study again, and have it remove them from "
+        "its file. For genotypes, --relatives finds such pairs beforehand. Where rows are no "
+        "people, as with cells, each site can pass --max-leverage 1.",
     ),
 }
 
