@@ -149,10 +149,10 @@ def _fall_back(
         if count := int(np.cumprod(residuals <= _ROUGH_RESIDUAL).sum()):
             study.components, study.eigenvalues = pairs.vectors[:, :count], pairs.values[:count]
             late = isinstance(error, DeadlineError)
+            why = error.cause if late else "A site answered no more, lest some of its rows show."
             study.report(
-                f"These {count} components are a rough estimate, from before the missing cells "
-                "had settled. summary.json gives each one's residual. The solves then stopped: "
-                f"{error.cause}",
+                f"{why} These {count} components are the last estimate before that, with residuals "
+                f"up to {residuals[:count].max():.0e}. The missing cells may not have settled.",
                 stopped="deadline" if late else "watch",
                 unfinished=error.cause if late else None,
                 component_residuals=residuals[:count].tolist(),
