@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from fedpca import InputError
-from genotypes.filesets import ID, generate, standardize, write_sites, write_vcf
+from fedpca_common.arrays import unpack_json
+from genotypes.filesets import ID, POS, generate, standardize, write_sites, write_vcf
 from support.memory import MemoryStudy
 from support.oracles import sin_theta
 
@@ -71,3 +72,18 @@ def test_a_merge_with_no_reference_calls_stops_its_site(tmp_path):
     write_vcf(tmp_path / "c.vcf", replace(c, calls=np.where(c.calls == 0, -1, c.calls)))
     with pytest.raises(InputError, match=r"c\.vcf has no homozygous REF call"):
         MemoryStudy([*write_sites(tmp_path, [a, b]), tmp_path / "c.vcf"], k=2)
+
+
+@pytest.mark.parametrize("wrong", ["table", "variants"])
+def test_only_the_site_with_the_wrong_file_is_asked_to_mend_it(tmp_path, wrong):
+    a, b, c = generate().thirds()
+    c = c.edited(slice(None), POS, [str(5 + j) for j in range(600)])
+    c = c.edited(slice(None), ID, [f"other{j}" for j in range(600)])
+    paths = write_sites(tmp_path, [a, b, c])
+    table = np.random.default_rng(0).normal(size=(50, 4))
+    federation = MemoryStudy([*paths[:2], table if wrong == "table" else paths[2]], k=2)
+    asked = []
+    with pytest.raises(InputError):
+        federation.run(lambda site, question: asked.append(question) or question)
+    assert unpack_json(asked[-1].parcel.arrays()["misfit"])["sites"] == ["s002"]
+    assert not any("disclosed" in own.memory for own in federation.studies.values())

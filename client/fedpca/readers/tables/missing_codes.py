@@ -21,7 +21,7 @@ def without_codes(contents: Contents, options: TableOptions) -> Contents:
         named = np.full(len(contents.features), name is None)
         named[named_like([name], contents.features)[0] if name else []] = True
         codes.append((named, value))
-    if not codes:
+    if not (codes and all(contents.matrix.shape)):
         return contents
     matrix = with_cells(contents.matrix, partial(_blank, codes), options.memory_bytes)
     count = int((contents.matrix.moments.count - matrix.moments.count).sum())
