@@ -253,7 +253,7 @@ def test_a_variant_that_singles_someone_out_is_never_totalled(tmp_path, center):
         (True, "product", "linkage", {}, "plan does not allow"),
         (True, "counts", None, {"enough": np.array(1)}, "below this site's"),
         (True, "totals", None, {"frequent/columns": np.arange(599)}, "brings back"),
-        (True, "linkage", None, {"scaling/squares": np.ones(599)}, "less variance"),
+        (True, "screen", None, {"scaling/squares": np.ones(599)}, "less variance"),
     ],
 )
 def test_a_site_refuses_what_is_off_the_plan(tmp_path, prune, kind, changed_kind, arrays, cause):
