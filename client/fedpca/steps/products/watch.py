@@ -139,6 +139,8 @@ def _estimate_white(fresh: Array, floor: float, pooled_rows: int) -> Array:
     ranks = np.argpartition(_squares(fresh @ _whitening(own, floor)), n - count - 1)
     unusual = fresh[ranks[n - count :]]
     others = (own - unusual.T @ unusual) * ((pooled_rows - n) / (n - count))
+    # A few rows leave some direction nearly empty by chance, which the other sites' rows do not.
+    others += own * ((pooled_rows - n) / n * (fresh.shape[1] / n) ** 2)
     return np.asarray(fresh @ _whitening(own + others, floor))
 
 
