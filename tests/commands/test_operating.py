@@ -50,9 +50,10 @@ def test_the_daemon_is_watched_through_health_metrics_and_logs(tmp_path, monkeyp
             sent = sum(
                 r.summary["bytes_sent"] for r in cluster.join_all(["a.csv", "b.csv", "c.csv"])
             )
-            cluster.create("mismatch", k=2)
+            cluster.create("mismatch", k=2, deadline=3 / 86_400)
             np.savetxt("c.csv", PARTS[2], delimiter=",", header="w,x,y,z", comments="")
-            assert "hiv_load" in cluster.join_all(["a.csv", "b.csv", "c.csv"], "mismatch")[0].cause
+            errors = cluster.join_all(["a.csv", "b.csv", "c.csv"], "mismatch")
+            assert any("hiv_load" in error.cause for error in errors)
             scraper = HTTPConnection("127.0.0.1", metrics_port)
             scraper.request("GET", "/metrics")
             page = scraper.getresponse().read().decode()

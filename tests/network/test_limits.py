@@ -29,7 +29,7 @@ ANSWER = Parcel.pack({"x": np.zeros(WORDS, np.uint64)})
 
 def one_round(question_words):
     def algorithm(plan):
-        question = {"x": np.zeros(question_words)}
+        question = {"x": np.random.default_rng(0).random(question_words)}
         yield Request("features", question, True, {"x": Spec("u8", (WORDS,))})
         return {}
 

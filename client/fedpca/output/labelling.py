@@ -1,5 +1,6 @@
 """Adds what --labels and --reference say to the sites' results. None of it leaves a site."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -17,6 +18,8 @@ from fedpca.readers.labels import LabelFile
 from fedpca.readers.sources import ReadOptions, open_dataset
 from fedpca_common.errors import InputError
 
+_log = logging.getLogger(__name__)
+
 # Panels list fine populations too, which a few components seldom tell apart.
 _BROAD = re.compile(r"(?i)super[\W_]?pop.*|continent.*|region|ancestry|group")
 
@@ -29,7 +32,8 @@ def labelled(
         file = LabelFile(options.labels)
         found = {n: {} if fit.ids is None else file.join(fit.ids) for n, fit in sites.items()}
         if not any(found.values()):
-            raise file.unmatched(next(iter(sites.values())).ids)
+            # The study is over, and its result must not be lost to this.
+            _log.warning("No labels were added. %s", file.unmatched(next(iter(sites.values())).ids))
         sites = {name: _with_labels(fit, found[name]) for name, fit in sites.items()}
     if options.reference and options.reference_labels:
         if any(fit.facts.centering != "pooled" for fit in sites.values()):
@@ -71,6 +75,10 @@ def _panel(model: Model, path: str, file: LabelFile) -> Panel:
 def _with_panel(fit: SiteFit, panel: Panel) -> SiteFit:
     shrinkage = fit.model.extras.get("shrinkage", np.ones(fit.scores.shape[1]))
     label, probability = reference.assign(fit.scores, panel.scores, panel.groups, shrinkage)
+    if not any(label):
+        _log.warning(
+            "Nobody fits one group of %s alone. Try broader groups, or a larger -k.", panel.name
+        )
     rows = {**fit.rows, "reference_label": label, "reference_probability": probability}
     column = pl.Series(label, dtype=pl.String).replace("", None)
     return _with_labels(replace(fit, rows=rows, panel=panel), {"reference_label": column})

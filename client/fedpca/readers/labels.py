@@ -42,6 +42,9 @@ class LabelFile:
         width = max(map(len, self._rows), default=0)
         columns = [[row[at] if at < len(row) else "" for row in self._rows] for at in range(width)]
         own = {c.name: c.cast(pl.String).to_list() for c in reversed(ids.get_columns())}
+        if width > 2 and not any(set(v).intersection(c) for v in own.values() for c in columns):
+            # plink2 names the people of a VCF by FID_IID.
+            columns[:2] = [list(map("_".join, zip(*columns[:2], strict=True)))]
         overlaps = {
             (name, at): len(set(values).intersection(column).difference(_BLANK))
             for name, values in own.items()

@@ -53,7 +53,8 @@ class SiteLimits:
     min_difference: Annotated[
         int,
         Help(
-            "Two studies differ in no row, or in this many and 5 for each component. 0 allows any.",
+            "Two studies differ in no row, or in this many, and in K/4 times as many past -k 4. "
+            "0 allows any.",
             within=(0, 1e9),
         ),
     ] = 20

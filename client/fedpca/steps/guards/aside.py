@@ -49,7 +49,7 @@ def guard(study: Study[Any, Any], find: Callable[[], Array], hashes: Hashes) -> 
     reasons = study.memory["reasons"] if begun else find().astype(np.uint8)
     if study.ledger:
         least, (features, contents) = study.limits.min_difference, hashes()
-        least = 0 if begun or not least else max(least, 5 * study.plan.k)
+        least = 0 if begun or not least else least * max(4, study.plan.k) // 4
         entry = study.ledger.entry(features, _id_hashes(study), contents)
         fitted = study.ledger.mend(entry, features, reasons == Reason.FITTED, least)
         if not begun:
@@ -102,7 +102,8 @@ def _check_cost(study: Study[Any, Any], reasons: Array, least: int) -> None:
             f"{least} rows, which the difference of the results would show. Hiding them would cost "
             f"{cost:,} of its {len(reasons):,} rows.",
             "Join with the same rows as before, or wait until more have changed. A smaller -k "
-            "needs fewer. --min-difference is this site's limit.",
+            "needs fewer, down to -k 4. If your privacy officer accepts the risk, lower "
+            "--min-difference.",
         )
 
 
