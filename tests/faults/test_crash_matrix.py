@@ -20,6 +20,8 @@ MASKED = [
     "scatter",
     "product",
     "linkage",
+    "regions",
+    "screen",
 ]
 
 

@@ -92,7 +92,8 @@ def test_hapmap3_over_the_network_gives_the_files_that_plink_gives(tmp_path):
 
 def test_hgdp_europe(tmp_path):
     pooled, parts = split("hgdp_europe")
-    results = MemoryStudy(write_sites(tmp_path, parts), min_rows=5).run()
+    # At eight tiny sites, the watch can end the study after two components.
+    results = MemoryStudy(write_sites(tmp_path, parts), max_leverage=1, min_rows=5).run()
     assert_like_plink(tmp_path, pooled, results)
     assert results[0].summary["site"]["dropped"]["not_autosomal"] == 1750
 
@@ -105,7 +106,7 @@ def test_other_formats_and_a_site_swapped_flipped_and_shuffled(tmp_path, name):
     parts[-1] = parts[-1].swapped(swap).flipped(flip).variants(rng.permutation(count))
     files = write_sites(tmp_path, parts)
     files[1:6] = map(convert, files[1:6], FORMS)
-    results = MemoryStudy(files, min_rows=5).run()
+    results = MemoryStudy(files, max_leverage=1, min_rows=5).run()
     assert_like_plink(tmp_path, pooled, results)
 
     used = np.isin(pooled.bim[:, ID].astype(str), results[0].model.features)

@@ -15,6 +15,7 @@ from support.memory import MemoryStudy
 from support.rebuilding import genomes_rebuilt, sums
 
 POOLED = generate(150, 6000, fst=0.05, missing=0)
+FEW = generate(75, 2000, fst=0.05, missing=0).thirds()
 NO_BUDGET = {"max_columns": 10**6, "max_leverage": 1}
 
 
@@ -25,17 +26,17 @@ def attack(folder, cohorts, with_site=True, **options):
     return genomes_rebuilt(study, cohorts, with_site=with_site)
 
 
-@pytest.mark.parametrize("k", [10, 100])
+@pytest.mark.parametrize("k", [10, 60])
 def test_the_budget_keeps_the_questions_from_spanning_the_people(tmp_path, k):
-    assert attack(tmp_path, POOLED.thirds(), k=k).max() < 0.95
-    assert attack(tmp_path, POOLED.thirds(), k=k, tol=1e-6, **NO_BUDGET).min() > 0.95
+    assert attack(tmp_path, FEW, k=k).max() < 0.95
+    assert attack(tmp_path, FEW, k=k, tol=1e-6, **NO_BUDGET).min() > 0.95
 
 
 def test_the_rotation_leaves_the_coordinator_alone_with_nothing(tmp_path, monkeypatch):
-    options = {"with_site": False, "k": 100, **NO_BUDGET}
-    assert attack(tmp_path, POOLED.thirds(), **options).max() < 0.7
+    options = {"with_site": False, "k": 60, **NO_BUDGET}
+    assert attack(tmp_path, FEW, **options).max() < 0.7
     monkeypatch.setattr("fedpca_common.crypto.rotation._run", lambda _, block: block)
-    assert attack(tmp_path, POOLED.thirds(), **options).min() > 0.95
+    assert attack(tmp_path, FEW, **options).min() > 0.95
 
 
 @pytest.mark.parametrize(

@@ -150,7 +150,6 @@ def test_labels_join_the_scores_and_not_the_covariates(small, tmp_path, text, co
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("id,x\nq,1\n", "none of the IDs"),
         ("id,x\np0,1\np0,2\n", "'p0' twice"),
         ("p0\n", "no labels"),
     ],
@@ -160,6 +159,13 @@ def test_labels_that_cannot_be_joined(small, tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         small.save(tmp_path / "out", labels=tmp_path / "labels")
     assert not (tmp_path / "out").exists()
+
+
+def test_labels_that_match_nobody_cost_only_a_warning(small, tmp_path, caplog):
+    (tmp_path / "labels").write_text("id,x\nq,1\n")
+    small.save(tmp_path / "out", labels=tmp_path / "labels", report=False)
+    assert "none of the IDs" in caplog.text
+    assert (tmp_path / "out" / "model.npz").exists()
 
 
 def test_labels_serve_tables_too(tmp_path):

@@ -23,7 +23,7 @@ def patients(seed=0, n=200, d=8):
 
 def scatter_seen(parts, **options):
     """The pooled scatter matrix and mean over all features, with 0 for those that were dropped."""
-    study = MemoryStudy(parts, k=2, method="exact", **options)
+    study = MemoryStudy(parts, k=2, method="exact", accept="0", **options)
     study.run()
     site, d = study.studies["s000"], parts[0].shape[1]
     ((_, total),) = sums(study, "scatter")
@@ -110,7 +110,7 @@ def test_a_feature_of_one_or_two_sites_is_in_no_total():
     assert len(result.summary["dropped"]["few_sites"]) == 2
     assert not result.model.center[:2].any()
 
-    center = MemoryStudy(parts, k=2, min_sites=2).run()[0].model.center
+    center = MemoryStudy(parts, k=2, min_sites=2, missing="mean").run()[0].model.center
     np.testing.assert_allclose(2 * center[0] - parts[0][:, 0].mean(), parts[1][:, 0].mean())
     assert center[1] == 0
 

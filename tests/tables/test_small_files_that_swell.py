@@ -15,7 +15,8 @@ for path in sys.argv[1:]:
         print(fedpca.read(path).n_rows, "rows")
     except fedpca.InputError as error:
         print(error.cause)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10)
+# Unlike ru_maxrss, this does not start from the parent's peak.
+print(int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) >> 10)
 """
 
 
@@ -45,7 +46,7 @@ def open_document(path, stray):
         )
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="ru_maxrss has other units elsewhere")
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_each_is_read_or_refused_within_a_gigabyte(tmp_path):
     workbook(tmp_path / "far.xlsx", "XFD1048576", 1)
     workbook(tmp_path / "space.xlsx", "Z1048576", " ")
