@@ -119,7 +119,7 @@ def test_autosomes_are_told_from_the_file(tmp_path, ends, left_out):
 
 
 def test_named_contigs_match_across_sites_that_have_different_ones(tmp_path):
-    data = generate(n=90, d=400)
+    data = generate(n=300, d=400, groups=3)
     data = data.edited(slice(None), CHROM, [f"scaffold_{j // 20}" for j in range(400)])
     a, b, c = data.thirds()
     parts = [a.variants(slice(20, None)), b.variants(slice(None, None, -1)), c]
