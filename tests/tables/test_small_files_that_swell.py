@@ -9,7 +9,7 @@ import pytest
 import xlsxwriter
 
 READ_ALL = """
-import resource, sys, fedpca
+import sys, fedpca
 for path in sys.argv[1:]:
     try:
         print(fedpca.read(path).n_rows, "rows")
