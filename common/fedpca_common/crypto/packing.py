@@ -8,6 +8,7 @@ checksum that is summed with them shows when it did not.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,12 +16,15 @@ import numpy as np
 from fedpca_common.arrays import Array, Arrays
 from fedpca_common.crypto.fixedpoint import overflow
 from fedpca_common.errors import ProtocolError
+from fedpca_common.threads import slices
 
 #: How a round declares the arrays of a packed answer, and those of its question.
 ANSWER = {"product": "u8[m]", "checksum": "u8"}
 QUESTION = {"step": "f8", "fields": "i8"}
 
 _MOST_FIELDS = 4
+# Numbers that are worked on while they are in the cache.
+_RUN = 2**15
 # The rotation makes a vector's entries normal, and none is this many deviations from 0.
 _DEVIATIONS = 6.5
 
@@ -33,8 +37,9 @@ def round_block(block: Array, word: str) -> Array:
 
 def unit_columns(block: Array, dtype: type[np.floating]) -> Array:
     columns = block.astype(dtype)
-    squares = np.einsum("ij,ij->j", columns, columns, dtype=np.float64)
-    columns /= np.sqrt(np.maximum(squares, 1)).astype(dtype)
+    runs = (columns[run] for run in slices(0, len(columns), 2048))
+    squares = np.sum([np.diag(run.T @ run) for run in runs], axis=0, dtype=np.float64)
+    columns *= (np.maximum(squares, 1) ** -0.5).astype(dtype)
     return columns
 
 
@@ -76,11 +81,13 @@ class Packing(NamedTuple):
             raise overflow()
         words, checksum, weights = np.zeros(count, np.int64), 0, _weights(count)
         for field in range(self.fields):
-            part = np.multiply(flat[field * count :][:count], 1 / self.step, dtype=np.float64)
-            whole = np.rint(part, out=part).astype(np.int64)
-            checksum += (2 * field + 1) * int(whole @ weights[: len(whole)])
-            whole <<= 64 // self.fields * field
-            words[: len(whole)] += whole
+            own = flat[field * count :][:count]
+            for run in slices(0, len(own), _RUN):
+                part = np.multiply(own[run], 1 / self.step, dtype=np.float64)
+                whole = np.rint(part, out=part).astype(np.int64)
+                checksum += (2 * field + 1) * int(whole @ weights[run])
+                whole <<= 64 // self.fields * field
+                words[run] += whole
         return {"product": words.view(np.uint64), "checksum": np.array(checksum % 2**64, np.uint64)}
 
     def unpack(
@@ -103,6 +110,7 @@ class Packing(NamedTuple):
         return values.reshape(-1)[: math.prod(shape)].reshape(shape) if fits else None
 
 
+@lru_cache(maxsize=2)
 def _weights(count: int) -> Array:
     """Odd, and not linear in the position, so that two overflows do not cancel."""
     positions = np.arange(count, dtype=np.int64)
