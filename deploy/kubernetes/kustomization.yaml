@@ -8,7 +8,7 @@ resources:
 images:
   - name: fedpca
     newName: registry.example.org/fedpca
-    newTag: 0.1.0
+    newTag: 0.2.0
 configMapGenerator:
   - name: coordinator
     literals:
