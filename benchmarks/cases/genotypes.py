@@ -26,7 +26,7 @@ K = 10
 SITES = ("a", "b", "c")
 #: People, variants and populations.
 INPUTS = {
-    "small": [(300, 5_000, 12)],
+    "small": [(1_000, 10_000, 12)],
     "usual": [(10_000, 100_000, 12), (1_387, 197_146, 12), (1_387, 197_146, 5)],
     "tenfold": [(100_000, 100_000, 12)],
 }
@@ -99,9 +99,10 @@ def _accuracy(ours: Path, theirs: Path) -> str:
         return np.vstack([pl.read_csv(path, separator="\t")[:, 2:].to_numpy() for path in paths])
 
     mine = vectors(*(ours / "sites" / site / "pca.eigenvec" for site in SITES))
-    cosines = np.abs(np.sum(mine * vectors(theirs.with_suffix(".eigenvec")), axis=0))
-    ratio = np.loadtxt(ours / "pca.eigenval") / np.loadtxt(theirs.with_suffix(".eigenval"))
-    return f"against plink2: r ≥ {cosines.min():.5f}, eigenvalues {np.abs(ratio - 1).max():.0e}"
+    k = mine.shape[1]
+    cosines = np.abs(np.sum(mine * vectors(theirs.with_suffix(".eigenvec"))[:, :k], axis=0))
+    ratio = np.loadtxt(ours / "pca.eigenval") / np.loadtxt(theirs.with_suffix(".eigenval"))[:k]
+    return f"{k} components: r ≥ {cosines.min():.5f}, eigenvalues {np.abs(ratio - 1).max():.0e}"
 
 
 def _studies(n: int, d: int, populations: int, work: Path) -> Iterator[Row]:

@@ -89,7 +89,7 @@ def test_numbered_columns_that_moved_are_found():
 
 def test_booleans_with_a_missing_cell_are_a_feature():
     frame = pd.DataFrame({"age": ROWS[:, 0], "smokes": [True, None, False] * 40})
-    pca = fedpca.PCA(1).fit(frame)
+    pca = fedpca.PCA(1, missing="mean").fit(frame)
     assert pca.mean_[1] == pytest.approx(0.5)
     with pytest.raises(ValueError, match="'smokes' is a label"):
         pca.transform(frame.assign(smokes="sometimes"))

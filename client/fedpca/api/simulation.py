@@ -28,6 +28,7 @@ from fedpca.steps.study import Study
 from fedpca_common.errors import InputError
 from fedpca_common.options import split_options
 from fedpca_common.protocol.plan import Plan, StudyOptions, check_name
+from fedpca_common.threads import thread_count
 from fedpca_proto.v1.study_pb2 import CANCEL_REASON_COMPUTATION
 
 
@@ -118,7 +119,8 @@ def _run(
 ) -> list[Result]:
     with ExitStack() as stack:
         coordinator = stack.enter_context(embedded_coordinator())
-        turn, exchanges = threading.Lock(), list[Exchange]()
+        # One site fills the cores in its products, and the others use them meanwhile in the rest.
+        turn, exchanges = threading.Semaphore(min(thread_count() + 1, 3)), list[Exchange]()
         for index, site in enumerate(datasets):
             credentials = coordinator.enroll(site)
             connection = stack.enter_context(Connection(credentials))

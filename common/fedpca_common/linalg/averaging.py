@@ -90,9 +90,13 @@ def sketch_width(dim: int, k: int, sites: int) -> int | None:
     return width if dim * width <= SKETCH_ENTRIES or width <= 4 * block_width(k) else None
 
 
+def rough_width(dim: int, k: int) -> int:
+    return min(dim, block_width(k))
+
+
 def rough_probe(dim: int, k: int) -> Array:
     """Columns whose product finds the top of P, if the sites agree on it. No one need send them."""
-    width = min(dim, block_width(k))
+    width = rough_width(dim, k)
     draws = SharedSecret(bytes(32)).words("probe", -(-dim * width // 4)).view("<i2")
     return polish(draws[: dim * width].reshape(dim, width).astype(np.float64))
 

@@ -121,7 +121,9 @@ class Upload:
             await asyncio.to_thread(self._commit, round_, self.arrival)
         except (_CutError, UnreachableError, grpc.aio.BaseError):
             cut = True
-            raise
+            # If the study has ended, the site's next call tells it why.
+            if self.study in self.engine.runs:
+                raise
         finally:
             if not cut or self.study not in self.engine.runs:
                 slot.clear()

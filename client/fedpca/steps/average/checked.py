@@ -13,7 +13,7 @@ from fedpca_common.crypto.masking import noise
 from fedpca_common.crypto.packing import Packing
 from fedpca_common.errors import RefusedError
 from fedpca_common.linalg import proof
-from fedpca_common.linalg.averaging import rough_probe
+from fedpca_common.linalg.averaging import rough_probe, rough_width
 from fedpca_common.linalg.eigensolver import polish
 from fedpca_common.steps.average import CHECK, GLANCE
 
@@ -23,11 +23,11 @@ def run(study: Study[Any, Any]) -> Turns[None]:
 
     def glance(asked: Arrays) -> Arrays:
         """An objection is a random number, so the sum does not say how many sites object."""
-        packing, probe = Packing.of(asked), rough_probe(study.space, study.plan.k)
-        study.budget.spend(probe.shape[1])
+        packing, shape = Packing.of(asked), (study.space, rough_width(study.space, study.plan.k))
+        study.budget.spend(shape[1])
         if isinstance(basis.found, RefusedError):
-            return {**spoiled(packing, probe.shape), "objection": noise(())}
-        term = basis.term(study.rotate(probe, back=True))
+            return {**spoiled(packing, shape), "objection": noise(())}
+        term = basis.term(study.rotate(rough_probe(study.space, study.plan.k), back=True))
         return {**packing.pack(term), "objection": words(0)}
 
     def check(asked: Arrays) -> Arrays:

@@ -89,7 +89,10 @@ def _features(study: TableStudy) -> Iterator[Finding]:
         odd &= study.spread**2 > study.trace / 100
 
     alone = len(used) >= 4 and np.count_nonzero(judged & (apart > 2)) <= max(1, len(used) / 10)
-    units = scaled & (((apart > 3) & (size > np.log(2))) | (size > np.log(50)))
+    # Another species is larger in many features at once, but not in its spreads by the same factor.
+    lone = np.count_nonzero(judged & (apart > 2)) <= max(1, len(used) / 4)
+    sure = lone | (np.abs(ratio - factor) < 0.25)
+    units = scaled & (((apart > 3) & (size > np.log(2)) & sure) | (size > np.log(50)))
     units |= (apart > 10) & (own.spread > 0) & (rest.spread > 1e-5 * own.spread) & alone
     logged = _logged(own, rest) & (rest.mean > 15 * np.maximum(np.abs(own.mean), own.spread))
     name, doubtful = name_of(study), []

@@ -29,15 +29,17 @@ def run(study: Study) -> Rounds[None]:
 def _glance(study: Study) -> Rounds[averaging.Average | None]:
     """The check and the refinement make up for a rough average."""
     k, dim, sites = study.plan.k, study.space, len(study.plan.sites)
-    probe = averaging.rough_probe(dim, k)
+    shape = dim, averaging.rough_width(dim, k)
     # A random column has the squared length k/dim inside a basis, on average.
     packing = Packing.choose(min(1, np.sqrt((2 * k + 30) / dim)), 1e-3 / np.sqrt(dim), dim, sites)
-    total = (yield from study.ask(GLANCE, packing.question(), m=packing.words(probe.shape))).total
-    study.report(product_columns=probe.shape[1])
-    product = None if total["objection"] else packing.unpack(total, probe.shape, np.float64)
+    total = (yield from study.ask(GLANCE, packing.question(), m=packing.words(shape))).total
+    study.report(product_columns=shape[1])
+    product = None if total["objection"] else packing.unpack(total, shape, np.float64)
     if product is None:
         return None
-    return averaging.nystrom(probe, product, k, packing.step * np.sqrt(sites / 12))
+    return averaging.nystrom(
+        averaging.rough_probe(dim, k), product, k, packing.step * np.sqrt(sites / 12)
+    )
 
 
 def _check(study: Study, average: averaging.Average) -> Rounds[None]:
