@@ -60,8 +60,9 @@ spec:
             exec: {command: [fedpca-coordinator, health]}
             periodSeconds: 15
             timeoutSeconds: 10
+          # `health` also fails on a full disk, which no restart mends.
           livenessProbe:
-            exec: {command: [fedpca-coordinator, health]}
+            tcpSocket: {port: metrics}
             periodSeconds: 60
             timeoutSeconds: 20
             failureThreshold: 5

@@ -126,6 +126,8 @@ class Davidson:
         self._width = min(width or block_width(k), dim)
         self._rng = np.random.default_rng(0)
         self._earlier: Eigenpairs | None = None
+        #: Set this to get blocks twice as wide, which take fewer products but more columns.
+        self.hurried = False
         self.products = 0
         self.converged = False
         self.residual = 0.0
@@ -147,7 +149,7 @@ class Davidson:
 
     def _begin(self, start: Array) -> None:
         affordable = _BASIS_BYTES // (2 * self._dim * start.itemsize)
-        least = 2 * (self._k + self._width) + self._width
+        least = 2 * (self._k + self._width) + 3 * self._width
         capacity = min(max(least, min(affordable, 16 * block_width(self._k), 384)), self._dim)
         self._basis, self._images = np.empty((2, capacity, self._dim), start.dtype)
         self._gram, self._small = np.zeros((2, capacity, capacity))
@@ -160,7 +162,8 @@ class Davidson:
         """Take in one product. `block` may differ from the proposed one by rounding."""
         k, dtype = self._k, self._basis.dtype
         self._extend(block, product)
-        values, count = self.values, min(self._size, k + self._width)
+        width = min(2 * self._width, block_width(k)) if self.hurried else self._width
+        values, count = self.values, min(self._size, k + width)
         ritz = self._ritz[:, :count]
         size = self._size
         residuals = tall.combine(
@@ -189,9 +192,9 @@ class Davidson:
             self.converged, self.settled = True, min(k, rank)
         else:
             # A narrow block spends no column on pairs that are not wanted.
-            if self._width < block_width(k) and (unsettled < k).any():
+            if width < block_width(k) and not self.hurried and (unsettled < k).any():
                 unsettled = unsettled[unsettled < k]
-            self._propose(residuals, unsettled[: min(self._width, self._dim - size)])
+            self._propose(residuals, unsettled[: min(width, self._dim - size)])
 
     def _extend(self, block: Array, product: Array) -> None:
         start, stop = self._size, self._size + block.shape[1]

@@ -33,6 +33,8 @@ STOPS = {
     ),
 }
 
+_PATIENT_ROUNDS = 30
+
 
 def run(study: Study) -> Rounds[None]:
     if study.components is None:
@@ -95,6 +97,8 @@ def _iterate(study: Study) -> Rounds[Eigenpairs]:
                 f"residual is {solver.residual:.1e}, and --tol is {plan.tol:g}.",
                 "Create it again with a larger --max-rounds or --tol, or a smaller -k.",
             )
+        # Components that are noise settle slowly, and must not use up the rounds.
+        solver.hurried |= solver.products >= _PATIENT_ROUNDS and plan.k - solver.settled > 3
         try:
             if not (yield from multiply(study, solver)):
                 return _converged_part(study, solver, "watch")
