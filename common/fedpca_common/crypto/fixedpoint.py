@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from fedpca_common.arrays import WIDE, Array
 from fedpca_common.errors import StudyFailedError
 from fedpca_common.limits import MAX_SITES
+from fedpca_common.threads import slices
 
 # A value at its bound fills all but two bits: the sign, and headroom for rounding.
 _HEADROOM = 1.5
@@ -37,7 +38,7 @@ def _unit(dtype: DTypeLike) -> float:
 def _pieces(array: Array) -> Iterator[slice]:
     """Runs of rows that stay in the cache, so that no temporary array has the full size."""
     step = max(1, _PIECE_ENTRIES * len(array) // max(array.size, 1))
-    return (slice(start, start + step) for start in range(0, len(array), step))
+    return slices(0, len(array), step)
 
 
 def encode(values: Array, bound: float = 1.0, word: str = "u8") -> Array:

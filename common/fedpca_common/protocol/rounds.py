@@ -6,7 +6,7 @@ needs no answer: it tells the sites something that later rounds build on, and tr
 question.
 
 Arrays are declared like "u8[d,k]": an element type of the wire and a shape. A name in the shape is
-a size that the study settles. The types "float", "word" and "short" stand for either width.
+a size that the study settles. The type "short" stands for "i1" or "i2".
 """
 
 from collections.abc import Callable, Mapping
@@ -18,7 +18,7 @@ from fedpca_common.errors import ProtocolError
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.transport.parcel import Layout, Spec, describe, layout_of
 
-_WIDTHS = {"float": ("f4", "f8"), "word": ("u4", "u8"), "short": ("i1", "i2")}
+_WIDTHS = {"short": ("i1", "i2")}
 
 
 def _parse(declared: str) -> tuple[str, list[str]]:
@@ -57,14 +57,14 @@ class Round:
     describes_rows: bool = True
 
     def layout(self, sizes: Mapping[str, Any]) -> Layout | None:
-        """The answer's exact form, or None if the sites choose a size. `sizes` may give `word`."""
+        """The answer's exact form, or None if the sites choose a size."""
         layout = {}
         for name, declared in self.answer.items():
             dtype, symbols = _parse(declared)
             shape = [int(size) if size.isdecimal() else sizes.get(size, -1) for size in symbols]
             if -1 in shape:
                 return None
-            layout[name] = Spec(sizes.get(dtype, dtype), tuple(shape))
+            layout[name] = Spec(dtype, tuple(shape))
         return layout
 
     def check(self, arrays: Arrays, *, answered: bool) -> None:

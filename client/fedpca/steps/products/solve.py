@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 
 from fedpca.steps.products import watch
-from fedpca.steps.study import Study, Turns, answer_if_asked, words
+from fedpca.steps.study import Compute, Study, Turns, answer_if_asked, words
 from fedpca_common.arrays import Array, Arrays, take
 from fedpca_common.crypto import fixedpoint
 from fedpca_common.crypto.masking import noise
@@ -15,15 +15,23 @@ from fedpca_common.crypto.packing import Packing, unit_columns
 from fedpca_common.errors import ProtocolError
 from fedpca_common.linalg.eigensolver import block_width, is_narrow
 from fedpca_common.linalg.subspace import is_orthonormal
+from fedpca_common.protocol.rounds import Round
 from fedpca_common.steps.products import PRODUCT, SCATTER
 
 
 def run(study: Study[Any, Any]) -> Turns[None]:
-    if is_narrow(study.rows.dim, study.plan.k) and (
-        yield from answer_if_asked(SCATTER, partial(_scatter, study))
-    ):
+    yield from whole_or_blocks(
+        study, (SCATTER, partial(_scatter, study)), (PRODUCT, partial(_product, study))
+    )
+
+
+def whole_or_blocks(
+    study: Study[Any, Any], whole: tuple[Round, Compute], block: tuple[Round, Compute]
+) -> Turns[None]:
+    """Narrow data may be asked for its whole matrix, once. Any data may be asked for blocks."""
+    if is_narrow(study.rows.dim, study.plan.k) and (yield from answer_if_asked(*whole)):
         return
-    while (yield from answer_if_asked(PRODUCT, partial(_product, study))):
+    while (yield from answer_if_asked(*block)):
         pass
 
 

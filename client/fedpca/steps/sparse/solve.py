@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from fedpca.steps.products import watch
-from fedpca.steps.study import Study, Turns, answer_if_asked, words
+from fedpca.steps.products.solve import whole_or_blocks
+from fedpca.steps.study import Study, Turns, words
 from fedpca_common.arrays import Array, Arrays, take
 from fedpca_common.crypto import fixedpoint
 from fedpca_common.crypto.masking import noise
 from fedpca_common.errors import ProtocolError
-from fedpca_common.linalg.eigensolver import is_narrow
 from fedpca_common.linalg.subspace import fix_signs, is_orthonormal
 from fedpca_common.steps.sparse import SPARSE, WHOLE
 
@@ -25,12 +25,9 @@ def _shuffle(study: Study[Any, Any]) -> tuple[Array, Array]:
 
 
 def run(study: Study[Any, Any]) -> Turns[None]:
-    if is_narrow(study.rows.dim, study.plan.k) and (
-        yield from answer_if_asked(WHOLE, partial(_whole, study))
-    ):
-        return
-    while (yield from answer_if_asked(SPARSE, partial(_product, study))):
-        pass
+    yield from whole_or_blocks(
+        study, (WHOLE, partial(_whole, study)), (SPARSE, partial(_product, study))
+    )
 
 
 def _whole(study: Study[Any, Any], _: Arrays) -> Arrays:
