@@ -172,12 +172,21 @@ def test_merging_agrees_with_networkx(edges):
         ("g.txt", "# nothing\n\n", "empty"),
         ("g.csv", "source,target\n", "empty"),
         ("g.txt", "1 1\n2 2\n", "empty"),
-        ("g.txt", "# c\n1 2\n2 3\n\n4\n3 1\n", r"line 5 \('4'\)"),
-        ("g.txt", "1 2\n2 3\n3 4 5\n3 1\n", "line 3.*expected 2 fields, found 3"),
-        ("g.csv", "1,2\n2,\n3,1\n", "line 2.*lacks"),
-        ("g.csv", '1,2\n2,"3\n3,1\n', "line 2.*quote"),
-        ("g.csv", "from,to,weight\n1,2,1\n2,3,-1\n", "line 3.*negative"),
-        ("g.txt", "1 2 1\n2 3 heavy\n3 1 1\n", "line 2.*not a number"),
+        ("g.txt", "# c\n1 2\n2 3\n\n4\n3 1\n", "row 5, has 1 cell"),
+        ("g.txt", "1 2\n2 3\n3 4 5\n3 1\n", "row 3, has 3 cells"),
+        ("g.csv", "1,2\n2,\n3,1\n", "row 2, lacks"),
+        ("g.csv", '1,2\n2,"3\n3,1\n', "row 2.*quote"),
+        ("g.csv", "from,to,weight\n1,2,1\n2,3,-1\n", "row 3.*negative"),
+        ("g.txt", "1 2 1\n2 3 heavy\n3 1 1\n", "row 2.*'heavy' is not a number"),
+        ("g.csv", "a,b,heavy\nb,c,1\nc,a,1\n", "row 1.*'heavy' is not a number"),
+        ("g.csv", "from,to,weight\na,b,1\nb,c,NA\n", "row 3.*missing"),
+        ("g.csv", 'from,to,weight\na,b,1.5\nb,c,"1,016"\n', "row 3.*--decimal"),
+        ("g.csv", "from,to,weight\n1,2,1\n2,3,1\n3,1,1\nTotal,6,3\n", "row 5.*sum up"),
+        ("g.csv", "ab,cd\ncd,ef\nef,ab\nab,gh\ncd\n", "ends with 'cd'"),
+        ("g.csv", "ab,cd\ncd,ef\nef,ab\nab,gh\ncd,\n", "ends with 'cd'"),
+        ("g.csv", "ab,\nab,cd\ncd,ef\nef,ab\n", "row 1, lacks"),
+        ("g.txt", "ab cd\ncd ef 1\nef ab 2\nab gh 2\n", "row 1, has 2 cells"),
+        ("g.txt", b"# \xff\xfe\x81\n\x81\x8d b\n#c d\n", "not .* text"),
         ("g.csv", "0,1,1,0\n1,0,1,0\n1,1,0,1\n0,0,1,0\n", "adjacency matrix"),
         ("g.txt.gz", gzip.compress(b"1 2\n" * 99, mtime=0)[:-9], "gzip"),
         ("g.gml", "graph [\nnode [ id 1 ]\nedge [ source 1 target 2 ] ]", "undefined target 2"),
@@ -250,6 +259,87 @@ LINES = "".join(f"{n},{n % 12 + 1}\n" for n in range(1, 13))
 )
 def test_titles_encodings_and_numbered_formats(file, name, content):
     assert edges_of(file(content.replace(",", " ") if name == "g.edges" else content, name)) == RING
+
+
+EDGES = [("Åse Berg", "Bo", 1250.5), ("Bo", "Cy", 980.25), ("Cy", "Åse Berg", 3), ("Cy", "Di", 2)]
+TABLE = [("source", "target", "weight"), *EDGES]
+
+
+def with_weights(*weights):
+    return [TABLE[0], *((*edge[:2], weight) for edge, weight in zip(EDGES, weights, strict=True))]
+
+
+@pytest.fixture(params=["csv", "xlsx"])
+def saved(request, tmp_path):
+    def save(rows):
+        frame, path = pd.DataFrame(rows, dtype=object), tmp_path / f"g.{request.param}"
+        if request.param == "csv":
+            frame.to_csv(path, sep=";", header=False, index=False)
+        else:
+            frame.to_excel(path, header=False, index=False, engine="xlsxwriter")
+        return path
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("Ward contacts",), ("Site:", "A"), (), *TABLE],
+        [("Details", None, "Values"), ("person", "friend", "calls"), *EDGES],
+        [TABLE[0], (None, None, "min"), *EDGES],
+        [TABLE[0], ("-", "-", "-"), *EDGES[:2], (), *EDGES[2:]],
+        [*TABLE, ("Total", None, 2235.75), ("Exported today",)],
+        [*TABLE[:3], TABLE[0], *TABLE[3:]],
+        [(None, *row) for row in TABLE],
+        [("calls", "friend", "person"), *(edge[::-1] for edge in EDGES)],
+        [(None, "boss", "worker", "calls"), *((n, *edge) for n, edge in enumerate(EDGES))],
+        [(*row, "yes" if n else "seen") for n, row in enumerate(TABLE)],
+        with_weights("1,250.5", "980.25", "３", "2e0"),
+        with_weights("1.250,5", "980,25", 3, 2),
+        with_weights("1\xa0250,5", "980,25", 3, 2),
+        [TABLE[0], ("A\u030ase\xa0Berg", " Ｂｏ ", 1250.5), *EDGES[1:]],
+    ],
+)
+def test_edge_lists_are_read_as_tables_are(saved, rows):
+    assert edges_of(saved(rows)) == pairs(*EDGES)
+
+
+@pytest.mark.parametrize("typed", ["CY", "Cy."])
+def test_names_that_may_be_one_node_stop_until_told(saved, typed):
+    path = saved([*TABLE[:-1], (typed, "Di", 2)])
+    with pytest.raises(InputError, match=f"'{typed}'.*--similar-names"):
+        edges_of(path)
+    assert edges_of(path, similar_names="merge") == pairs(*EDGES)
+    assert edges_of(path, similar_names="keep") == pairs(*EDGES[:-1], (typed, "Di", 2))
+
+
+def test_whole_numbers_are_one_node_however_they_are_written(file, tmp_path):
+    np.savetxt(tmp_path / "g.txt", [(n, n % 12 + 1) for n in range(1, 13)])
+    assert edges_of(tmp_path / "g.txt") == RING
+    path = file(LINES.replace("3,4", "３,4.0"))
+    assert edges_of(path) == RING
+    assert "merged with another: 2" in read_graph(path, GraphOptions()).notes[0]
+    assert len(edges_of(file("1.1 1.10\n1.10 1\n1 1.0\n"))) == 3
+
+
+def test_the_weight_may_come_before_numbered_nodes(file):
+    expected = pairs(("1", "2", 7), ("2", "3", 8))
+    assert edges_of(file("calls,node2,node1\n7,1,2\n8,2,3\n")) == expected
+
+
+def test_the_first_row_is_held_against_all_the_edges(file):
+    body = "".join(f"n{n},n{n + 1},1\n" for n in range(200)) + "n0,ann,1\n"
+    assert len(edges_of(file("ann,bo,1\n" + body.replace(",1\n", ",1\r\n")))) == 202
+    assert len(edges_of(file(("ann,bo\n" + body).replace(",1\n", "\n")))) == 202
+    with pytest.raises(InputError, match="occur below too"):
+        edges_of(file("ann,bo,heavy\n" + body))
+
+
+def test_an_encoding_and_a_decimal_mark_can_be_named(file):
+    path = file("from;to;weight\nŁódź;Brno;1.016\nBrno;Győr;2\n".encode("cp1250"))
+    expected = pairs(("Łódź", "Brno", 1.016), ("Brno", "Győr", 2))
+    assert edges_of(path, encoding="cp1250", decimal=".") == expected
 
 
 def test_metis_has_weights_and_nodes_without_edges(file):

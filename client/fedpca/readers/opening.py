@@ -1,5 +1,6 @@
 """What the readers of every kind of data share: their options, and the opening of files."""
 
+import codecs
 import gzip
 import io
 import locale
@@ -15,6 +16,9 @@ from typing import IO, Annotated, Self, cast
 from fedpca_common.errors import InputError
 from fedpca_common.machine import memory_limit
 from fedpca_common.options import Help
+
+PARQUET = (".parquet", ".pq", ".parq")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 _SIZE = re.compile(r"(\d+\.?\d*) *([KMGT])i?B?", re.IGNORECASE)
 # Files of numbers hold too few letters to tell code pages apart, so only one is a candidate.
@@ -38,8 +42,11 @@ def format_suffix(path: Path) -> str:
 
 
 @contextmanager
-def open_binary(path: Path) -> Iterator[IO[bytes]]:
-    """The file's bytes, unpacked if it is named .gz."""
+def open_binary(path: Path, content: bytes | None = None) -> Iterator[IO[bytes]]:
+    """The file's bytes, unpacked if it is named .gz, unless they are at hand as `content`."""
+    if content is not None:
+        yield io.BytesIO(content)
+        return
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
             yield cast(IO[bytes], stream)
@@ -62,9 +69,11 @@ def encoding_of(start: bytes) -> str:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None = None) -> Iterator[io.TextIOWrapper]:
+def open_text(
+    path: Path, encoding: str | None = None, content: bytes | None = None
+) -> Iterator[io.TextIOWrapper]:
     """The file's text, unpacked and decoded, with every line ending as a line feed."""
-    with open_binary(path) as stream:
+    with open_binary(path, content) as stream:
         encoding = encoding or encoding_of(stream.read(_ENCODING_BYTES))
         stream.seek(0)
         try:
@@ -74,11 +83,41 @@ def open_text(path: Path, encoding: str | None = None) -> Iterator[io.TextIOWrap
             raise not_text(path, encoding) from error
 
 
+def as_utf8(path: Path, content: bytes, encoding: str | None) -> bytes:
+    """The same text in UTF-8, with a line feed at the end of each line."""
+    with open_text(path, encoding, content) as text:
+        if text.encoding == "utf-8" and b"\n" in content:
+            return content
+        return text.read().removeprefix("\ufeff").encode()
+
+
 def not_text(path: Path, encoding: str) -> InputError:
     return InputError(
         f"{path} is not {encoding} text throughout.",
-        "Save it as UTF-8. For a table, --encoding can name another, such as cp1252.",
+        "Save it as UTF-8. For a table or a graph, --encoding can name another, such as cp1252.",
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextOptions:
+    encoding: Annotated[
+        str | None,
+        Help("The text's encoding, such as cp1250. Default: what the bytes show.", metavar="NAME"),
+    ] = None
+    decimal: Annotated[
+        str | None, Help("The decimal mark, '.' or ','. Default: what the cells show.", metavar="C")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal is {self.decimal!r}.", "Choose '.' or ','.")
+        try:
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except LookupError:
+            raise InputError(
+                f"--encoding is {self.encoding!r}, which is unknown.",
+                "Name one such as utf-8, cp1252 or utf-16.",
+            ) from None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,21 @@
-"""Reads edge lists: two names on each line, and perhaps a weight. Names are opaque text."""
+"""Edge lists in text, workbooks and Parquet. They are tables, with the nodes as labels."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import polars as pl
 
+from fedpca.readers.graphs.edge_header import (
+    check_first_row,
+    find_edge_header,
+    node_columns,
+    sample_cells,
+)
 from fedpca.readers.graphs.edge_text import EdgeText
 from fedpca.readers.graphs.listing import (
     Listing,
@@ -15,206 +24,184 @@ from fedpca.readers.graphs.listing import (
     named_ends,
     weight_notes,
 )
-from fedpca.readers.graphs.objects import number_nodes
+from fedpca.readers.graphs.node_names import number_names
 from fedpca.readers.graphs.options import GraphOptions
+from fedpca.readers.opening import format_suffix, not_text
+from fedpca.readers.tables.cells import is_number, is_word
+from fedpca.readers.tables.delimited import Delimited
+from fedpca.readers.tables.frames import parquet_sheet, reading
+from fedpca.readers.tables.non_samples import FOOT_ROWS, TOTAL, refuse_named_total
+from fedpca.readers.tables.options import TableOptions
+from fedpca.readers.tables.sheets import Sheet
 from fedpca_common.arrays import Array
+from fedpca_common.communities.options import check_size
 from fedpca_common.errors import InputError
 
 _KONECT = re.compile(rb"% *(sym|asym|bip)\b")
 
 
-class Origin(Protocol):
-    """Where cells came from, and what was passed over on the way."""
-
-    notes: list[str]
-
-    def malformed(self, row: int, fault: str, next_step: str = ...) -> InputError: ...
+def _as_table(options: GraphOptions) -> TableOptions:
+    return TableOptions(encoding="utf-8", decimal=options.decimal, sheet=options.sheet)
 
 
 def read_edge_list(path: Path, data: bytes, options: GraphOptions) -> Listing:
-    text = EdgeText(path, data)
+    """`data` is the file's text in UTF-8."""
     try:
-        cells = text.cells()
-    except (pl.exceptions.PolarsError, UnicodeDecodeError) as error:
+        text = EdgeText(path, data)
+    except pl.exceptions.ComputeError as error:
+        raise not_text(path, "utf-8") from error
+    if is_sif := format_suffix(path) == ".sif":
+        options = replace(options, header=bool(options.header))
+    find = partial(find_edge_header, header=options.header)
+    sheet = Delimited(path, _as_table(options), find, text.content, text.separator)
+    sheet.remarks = (*text.notes, *sheet.remarks)
+    columns = _columns(sheet)
+    if is_sif and len(columns) != 3:
         raise InputError(
-            f"{path} cannot be read as an edge list: {str(error).splitlines()[0]}.",
-            "Save it as UTF-8 text, or give it the extension of its format.",
-        ) from error
-    if konect := _KONECT.match(data):
-        # Its third column is the weight, and its fourth a time.
-        cells = cells[:, :3]
-    listing = listing_of(path, cells, text, options, decimal_comma=text.separator == ";")
-    return (
-        in_two_modes(listing)
-        if konect and konect[1] == b"bip" and not options.two_mode
-        else listing
-    )
+            f"A line of {path} must have a node, the kind of link and one other node.",
+            "Save it with one link on each line.",
+        )
+    # KONECT's third column is the weight, and its fourth a time.
+    konect = _KONECT.match(data)
+    columns = columns[::2] if is_sif else columns[: 3 if konect else None]
+    listing = _listing(sheet, columns, options, text.foot)
+    two_modes = konect and konect[1] == b"bip" and not options.two_mode
+    return in_two_modes(listing) if two_modes else listing
 
 
-def listing_of(
-    path: Path,
-    cells: pl.DataFrame,
-    text: Origin,
-    options: GraphOptions,
-    decimal_comma: bool = False,
+def read_parquet(path: Path, options: GraphOptions) -> Listing:
+    with reading(str(path), "Parquet"):
+        check_size(0, pl.scan_parquet(path, glob=False).select(pl.len()).collect().item() // 2)
+    sheet = parquet_sheet(path, _as_table(options))
+    return _listing(sheet, _columns(sheet), replace(options, header=True))
+
+
+def read_workbook(path: Path, options: GraphOptions) -> Listing:
+    """The sheet that `--sheet` names, or else the one visible sheet that can list edges."""
+    from fedpca.readers.tables.workbooks import Workbook, Worksheet
+
+    table, find = _as_table(options), partial(find_edge_header, header=options.header)
+    book, sheets, heights = Workbook(path, table), {}, {}
+    with book.reading():
+        for title in book.titles:
+            if (cells := book.text(title)) is not None:
+                heights[title] = cells.height * (cells.width > 1)
+                with suppress(InputError):
+                    sheets[title] = Worksheet(book, title, cells, table, find)
+        named = [title for title, sheet in sheets.items() if named_ends(sheet.names)]
+        # A sheet with far fewer rows is a cover or a key.
+        chosen = named or [t for t, height in heights.items() if 5 * height > max(heights.values())]
+        if len(chosen) != 1:
+            count = "several sheets that may hold" if chosen else "no sheet with"
+            raise InputError(f"{path} has {count} edges.", book.choose)
+        (title,) = chosen
+        # If the sheet has a fault, it is told now.
+        sheet = sheets.get(title) or Worksheet(
+            book, title, pl.DataFrame(book.text(title)), table, find
+        )
+        if book.has_several:
+            sheet.remarks = (*sheet.remarks, f"The edges are from sheet {title!r}.")
+        return _listing(sheet, _columns(sheet), options)
+
+
+def _columns(sheet: Sheet) -> list[int]:
+    """Those that can hold nodes or weights."""
+    plain = [
+        j
+        for j, kind in enumerate(sheet.sample.dtypes)
+        if not (kind.is_nested() or sheet.names[j].startswith("__index_level_"))
+    ]
+    used = [j for j in plain if (sheet.named and sheet.names[j]) or any(sample_cells(sheet, j))]
+    if len(used := used if used[1:] else plain) < 2:
+        raise InputError(f"{sheet.source} has no two columns of nodes.", "Check the file.")
+    return used
+
+
+def _listing(
+    sheet: Sheet, columns: list[int], options: GraphOptions, foot: Sequence[str] = ()
 ) -> Listing:
-    """From cells of text, among which the first row may be a header."""
-    header = options.header
-    names = [f"column {number + 1}" for number in range(cells.width)]
-    if ".sif" in map(str.lower, path.suffixes[-2:]):
-        if cells.width != 3:
-            raise text.malformed(0, "expected a node, the kind of link and one other node")
-        cells, names, header = cells[:, [0, 2]], names[:2], bool(header)
-    elif header is None:
-        header = _has_header(path, cells)
-    if header:
-        names = [cell or "" for cell in cells.row(0)]
-    rows, weights = cells[int(header) :], None
-    _refuse_matrix(path, cells)
-    source, target = _ends(path, names, rows)
-    others = {name: rows[:, at] for at, name in enumerate(names) if at not in (source, target)}
-    numeric = {name: _has_numbers(column) for name, column in others.items()}
+    """`foot` has the remarks that were cut off below the sheet."""
+    labels = node_columns(sheet, columns)
+    titles = [sheet.names[j] for j in labels]
+    others = {sheet.names[j]: j for j in columns if j not in labels}
+    numeric = {name: any(map(is_number, sample_cells(sheet, j))) for name, j in others.items()}
     weight = choose_weight(numeric, options)
-
-    for column in (source, target):
-        if (empty := rows[:, column].is_null()).any():
-            raise text.malformed(empty.arg_true()[0] + header, "it lacks one of its two nodes")
-    if weight is not None:
-        numbers = others[weight]
-        # Elsewhere 1,016 may be a thousand, so one comma at least must be no such mark.
-        plainly = numbers.str.contains(r"^0,|,(\d{1,2}|\d{4,})$").any()
-        if (decimal_comma or plainly) and not numbers.str.contains(".", literal=True).any():
-            numbers = numbers.str.replace(",", ".", literal=True)
-        numbers = numbers.cast(float, strict=False)
-        if (bad := ~(numbers.is_finite() & (numbers >= 0)).fill_null(False)).any():
-            row = bad.arg_true()[0]
-            fault = "negative" if (numbers[row] or 0) < 0 else "missing or not a number"
-            raise text.malformed(
-                row + header, f"its weight is {fault}", "Correct it, or pass --unweighted."
-            )
-        weights = numbers.to_numpy()
-    nodes, ends = _number_names(_same_spelling(rows[:, [source, target]]))
-    notes = [*text.notes, *weight_notes(weight, weights)]
-    kinds = {re.sub(r"[^a-z]|[ _.][ab]$", "", names[at].lower()) for at in (source, target)}
-    numbered = all(node.isdecimal() for node in nodes[:100])
-    if (
-        len(kinds) > 1
-        and min(map(len, kinds)) > 2
-        and numbered
-        and not (options.two_mode or named_ends(names))
-    ):
-        notes.append(
-            f"A number is the same node in {names[source]!r} and in {names[target]!r}. "
-            "If each column numbers its own nodes, pass --two-mode."
-        )
-    return Listing(nodes, ends[:, 0], ends[:, 1], weights, notes)
-
-
-def _has_numbers(column: pl.Series) -> bool:
-    """Numbers with a decimal comma count too, so that they are refused and not passed over."""
-    return bool(column.str.contains(r"^[-+]?[\d.,]+([eE][-+]?\d+)?$").any())
-
-
-def _refuse_matrix(path: Path, cells: pl.DataFrame) -> None:
-    square = cells.width > 3 and cells.height - cells.width in (0, 1)
-    if square and all(column.cast(float, strict=False).count() for column in cells[1:, 1:]):
-        raise InputError(
-            f"{path} looks like an adjacency matrix, not an edge list.",
-            "Save it with one edge on each line, or as .mtx or .npz.",
-        )
-
-
-def _number_names(ends: pl.DataFrame) -> tuple[list[str], Array]:
-    """Names go by length and then by text, so the order of the lines does not matter."""
-    name = pl.all()
-    padded = name.str.starts_with("+") | (name.str.starts_with("0") & (name != "0"))
-    numbers = ends.select(name.cast(pl.UInt32, strict=False))
-    if (
-        len(ends)
-        and not any(numbers.null_count().row(0))
-        and not any(ends.select(padded.any()).row(0))
-    ):
-        # Each name is the only spelling of its number, and numbers are far quicker to match.
-        nodes, positions = number_nodes(numbers.to_numpy())
-        return list(map(str, nodes)), positions
-    codes = pl.concat(ends.get_columns()).cast(pl.Categorical(pl.Categories.random()))
-    distinct = codes.unique().to_frame("code").with_columns(name=pl.col("code").cast(pl.String))
-    distinct = distinct.sort(pl.col("name").str.len_bytes(), "name")
-    used = distinct["code"].to_physical().to_numpy()
-    positions = np.zeros(used.max(initial=0) + 1, np.int32)
-    positions[used] = np.arange(len(used))
-    return distinct["name"].to_list(), positions[codes.to_physical().to_numpy()].reshape(2, -1).T
-
-
-def _ends(path: Path, names: list[str], rows: pl.DataFrame) -> tuple[int, int]:
-    """The two columns that hold the nodes."""
-    if named := named_ends(names):
-        return named
-    # pandas and R write the row numbers first, with no name.
-    at = int(not names[0] and rows.width > 2)
-    if rows.width > at + 2:
-        first, second, third = rows.head(10_000)[:, at : at + 3]
-        nodes = first.implode()
-        if not (_has_numbers(third) or second.is_in(nodes).any()) and third.is_in(nodes).any():
-            raise InputError(
-                f"In {path}, the nodes of {names[at]!r} recur in {names[at + 2]!r} and not in "
-                f"{names[at + 1]!r}, which may hold the kind of link.",
-                "Name the two columns of nodes source and target in the first line.",
-            )
-    return at, at + 1
-
-
-def _same_spelling(ends: pl.DataFrame) -> pl.DataFrame:
-    """pandas writes 7 as 7.0 throughout a column that once had an empty cell."""
-    for whole, decimal in (ends.get_columns(), ends.get_columns()[::-1]):
-        if all(
-            column.head(size).str.contains(pattern).all()
-            for size in (1, len(ends))
-            for column, pattern in ((whole, r"^\d+$"), (decimal, r"^\d+\.0$"))
-        ):
-            return ends.with_columns(decimal.str.strip_suffix(".0"))
-    return ends
-
-
-def _refuse_counts(path: Path, cells: pl.DataFrame) -> None:
-    nodes, edges = (cell or "" for cell in cells.row(0)[:2])
-    counted = cells.height > 10 and edges == str(cells.height - 1) and nodes.isdecimal()
-    if counted and float(nodes) >= pl.concat(cells[1:, :2].get_columns()).n_unique():
-        raise InputError(
-            f"{path} starts with {nodes} and {edges}. They can be the numbers of nodes and edges, "
-            "or an edge.",
-            "Pass --header to skip that line, or --no-header.",
-        )
-
-
-def _has_header(path: Path, cells: pl.DataFrame) -> bool:
-    first = [cell or "" for cell in cells.row(0)]
-    numeric = cells.head(1000).select(pl.all().cast(float, strict=False).is_not_null())
-    words_above_numbers = [not column[0] and column[1:].all() for column in numeric]
-    if named_ends(first):
-        return True
-    _refuse_counts(path, cells)
-    if cells.height < 2 or (any(numeric.row(0)[:2]) and first[:2] != ["0", "1"]):
-        return False
-    if all(words_above_numbers[:2]) or (any(words_above_numbers[2:3]) and first[2]):
-        return True
-    if first[:2] == ["0", "1"]:
-        # pandas writes these where columns have no names.
-        return not any(numeric.row(1)[:2]) and not _recur(cells, first)
-    if _recur(cells, first):
-        return False
-    stems = {re.sub(r"[ _.]?[12ab]$", "", name, flags=re.IGNORECASE).lower() for name in first[:2]}
-    stem = stems.pop()
-    if not stems and len(stem) > 1 and not (cells[1, 0] or "").lower().startswith(stem):
-        return True
-    if cells.height < 4:
-        return False
-    raise InputError(
-        f"{path} starts with {first[0]!r} and {first[1]!r}, which occur nowhere else. They can be "
-        "column names or an edge.",
-        "Pass --header or --no-header.",
+    edges, remarks = _edges(sheet, labels, None if weight is None else others[weight])
+    ends = edges.select("source", "target").fill_null("")
+    nodes, positions, notes = number_names(
+        sheet.source, ends, sheet.notation, options.similar_names
     )
+    if nodes[:1] == [""]:
+        row = edges[int(positions.min(axis=1).argmin()), "row"]
+        raise InputError(f"{sheet.source}, row {row}, lacks one of its two nodes.", "Correct it.")
+    if options.header is None and len(ends):
+        check_first_row(sheet, titles, ends, nodes)
+    for remark in (remarks := [*remarks, *foot]):
+        if any(re.split(mark, remark)[0].strip() in nodes for mark in (r"[\t;|,]", " ")):
+            raise InputError(
+                f"{sheet.source} ends with {remark[:60]!r}, which has a node but is no whole edge.",
+                "Correct the row, or remove it if it is a note.",
+            )
+    if remarks:
+        notes.append(f"Lines skipped below the edges: {len(remarks)}, as {remarks[0][:60]!r}.")
+    weights = None if weight is None else _weights(sheet, edges)
+    notes = [*sheet.remarks, *notes, *weight_notes(weight, weights)]
+    notes += [] if options.two_mode else _two_mode_notes(titles, nodes)
+    return Listing(nodes, positions[:, 0], positions[:, 1], weights, notes)
 
 
-def _recur(cells: pl.DataFrame, first: list[str]) -> bool:
-    return any(column[1:].is_in(first[:2]).any() for column in cells[:, :2])
+def _edges(
+    sheet: Sheet, labels: Sequence[int], weight: int | None
+) -> tuple[pl.DataFrame, list[str]]:
+    """Each edge's source, target, row, weight, and any word in its place. Also the last remarks."""
+    text, parts = {"source": pl.String, "target": pl.String, "word": pl.String}, []
+    for batch in sheet.batches([] if weight is None else [weight], labels):
+        part = {"source": batch.labels[:, 0], "target": batch.labels[:, 1], "row": batch.rows}
+        part |= {} if weight is None else {"weight": batch.numbers[:, 0].astype(float)}
+        if batch.words is not None and batch.text is not None:
+            part["word"] = batch.text[:, 0].set(pl.Series(~batch.words[:, 0]), None)
+        parts.append(pl.DataFrame(part))
+        check_size(0, sum(map(len, parts)) // 2)
+    edges = pl.concat([pl.DataFrame(schema=text | {"weight": pl.Float64}), *parts], how="diagonal")
+    remarks = list[str]()
+    for source, target, _, value, *_ in reversed(edges[1:].tail(FOOT_ROWS).fill_nan(None).rows()):
+        # A note fills one cell, and a total leaves out the second node.
+        source, is_total = (source or "").strip(), re.match(TOTAL, source or "")
+        if is_total and target and not (edges["target"] == source).any():
+            refuse_named_total(sheet.source, edges["source"], edges["row"].to_numpy())
+        if target or not (is_total or (is_word(source) and value is None)):
+            break
+        remarks.append(source)
+    edges, titles = edges[: len(edges) - len(remarks)], [sheet.names[j] for j in labels]
+    # Files that were joined end to end repeat their header.
+    if named_ends(titles) and (again := edges["source"].eq_missing(titles[0])).any():
+        edges = edges.filter(~(again & edges["target"].eq_missing(titles[1])))
+    return edges, remarks
+
+
+def _weights(sheet: Sheet, edges: pl.DataFrame) -> Array:
+    weights = edges["weight"].to_numpy()
+    if (good := np.isfinite(weights) & (weights >= 0) & edges["word"].is_null().to_numpy()).all():
+        return weights
+    _, _, word, weight, row = edges.row(int(good.argmin()))
+    fault = (
+        f"{word[:60]!r} is not a number"
+        if word
+        else "is negative"
+        if weight < 0
+        else "is missing or infinite"
+    )
+    advice = "Correct it, or pass --unweighted."
+    advice = sheet.notation.advice(word) if word and is_number(word) else advice
+    raise InputError(f"{sheet.source}, row {row}: its weight {fault}.", advice)
+
+
+def _two_mode_notes(titles: list[str], nodes: list[str]) -> list[str]:
+    kinds = {re.sub(r"[^a-z]|[ _.][ab]$", "", title.lower()) for title in titles}
+    numbered = all(node.isdecimal() for node in nodes[:100])
+    if len(kinds) < 2 or min(map(len, kinds)) < 3 or not numbered or named_ends(titles):
+        return []
+    return [
+        f"A number is the same node in {titles[0]!r} and in {titles[1]!r}. "
+        "If each column numbers its own nodes, pass --two-mode."
+    ]

@@ -15,7 +15,7 @@ from fedpca.readers.graphs import described, objects
 from fedpca.readers.graphs.listing import Listing, in_two_modes, named_ends
 from fedpca.readers.graphs.options import GraphOptions
 from fedpca.readers.graphs.xml_formats import read_xml
-from fedpca.readers.opening import encoding_of, format_suffix, not_text, open_binary
+from fedpca.readers.opening import PARQUET, WORKBOOKS, as_utf8, format_suffix, open_binary
 from fedpca_common.communities.options import check_size
 from fedpca_common.errors import InputError
 
@@ -26,7 +26,6 @@ _MOST_PACKING, _BLOCK_BYTES = 200, 2**24
 
 _DESCRIBED = {".gml": "GML", ".net": "Pajek", ".pajek": "Pajek"}
 _XML = {".graphml": "GraphML", ".gexf": "GEXF"}
-_PARQUET, _WORKBOOKS = (".parquet", ".pq", ".parq"), (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNREAD = (".adjlist", ".dot", ".gv", ".json", ".zip")
 _BANNER = re.compile(rb"%%?MatrixMarket[^\n]*\n(?:%[^\n]*\n|\r?\n)*([^\n]*)")
 
@@ -66,15 +65,15 @@ def _read_file(path: Path, options: GraphOptions) -> Listing:
             f"{path} is in a format that fedpca does not read as a graph.",
             "Save it as GraphML, or as CSV with one edge on each line.",
         )
-    if suffix in _PARQUET + _WORKBOOKS:
-        from fedpca.readers.graphs.edge_sheets import read_parquet, read_workbook
+    if suffix in PARQUET + WORKBOOKS:
+        from fedpca.readers.graphs.edge_lists import read_parquet, read_workbook
 
-        return (read_parquet if suffix in _PARQUET else read_workbook)(path, options)
+        return (read_parquet if suffix in PARQUET else read_workbook)(path, options)
     if suffix == ".npz":
         return _read_matrix(path, _content(path), True, options)
     if suffix in _XML:
         return read_xml(path, _content(path), _XML[suffix], options)
-    return _read_text(path, suffix, _as_utf8(path, _content(path)), options)
+    return _read_text(path, suffix, as_utf8(path, _content(path), options.encoding), options)
 
 
 def _read_text(path: Path, suffix: str, data: bytes, options: GraphOptions) -> Listing:
@@ -92,16 +91,6 @@ def _read_text(path: Path, suffix: str, data: bytes, options: GraphOptions) -> L
 
     listing = read_metis(path, data, options) if suffix in (".graph", ".metis") else None
     return listing or read_dimacs(path, data, options) or read_edge_list(path, data, options)
-
-
-def _as_utf8(path: Path, data: bytes) -> bytes:
-    """With a line feed at each line's end."""
-    if (encoding := encoding_of(data[:_BLOCK_BYTES])) != "utf-8":
-        try:
-            data = data.decode(encoding).removeprefix("\ufeff").encode()
-        except UnicodeError as error:
-            raise not_text(path, encoding) from error
-    return data if b"\n" in data else data.replace(b"\r", b"\n")
 
 
 def _too_large(path: Path) -> InputError:

@@ -4,13 +4,14 @@ import codecs
 import csv
 import io
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,7 @@ from fedpca.matrices.blocks import block_bytes
 from fedpca.readers.opening import not_text, open_binary, open_text
 from fedpca.readers.separators import SEPARATORS, find_separator
 from fedpca.readers.tables.cells import MISSING, is_number, is_rule
-from fedpca.readers.tables.header import HEAD_ROWS, find_header
+from fedpca.readers.tables.header import HEAD_ROWS, HeaderFinder, find_header
 from fedpca.readers.tables.notation import Notation
 from fedpca.readers.tables.options import TableOptions
 from fedpca.readers.tables.sheets import Batch, Sheet, code_columns, frame_of, text_columns
@@ -33,6 +34,7 @@ _MOST_COLUMNS = 2_000_000
 _MOST_HEAD_LINES = 2**16
 # One chunk is converted while the next is parsed.
 _IN_FLIGHT = 3
+_OPEN_QUOTE = "Look for a quote that is not closed."
 
 
 @contextmanager
@@ -40,36 +42,44 @@ def _quoting(path: Path) -> Iterator[None]:
     try:
         yield
     except csv.Error as error:
-        raise InputError(
-            f"{path} cannot be read as a table: {error}.", "Look for a quote that is not closed."
-        ) from error
+        raise InputError(f"{path} cannot be read as a table: {error}.", _OPEN_QUOTE) from error
 
 
 class Delimited(Sheet):
-    def __init__(self, path: Path, options: TableOptions) -> None:
-        self.source, self._path, self._options = str(path), path, options
-        with _quoting(path), open_text(path, options.encoding) as text:
+    """`content` stands in for the file's bytes. `separator` is for cells that are not numbers."""
+
+    def __init__(
+        self,
+        path: Path,
+        options: TableOptions,
+        find: HeaderFinder | None = None,
+        content: bytes | None = None,
+        separator: str | None = None,
+    ) -> None:
+        self.source, self._path, self._options, self._content = str(path), path, options, content
+        with _quoting(path), open_text(path, options.encoding, content) as text:
             self._encoding = codecs.lookup(text.encoding).name
             lines = self._head_lines(text)
             # Polars takes UTF-8 with LF or CRLF as it is.
             self._is_raw = self._encoding in ("utf-8", "utf-8-sig") and text.newlines != "\r"
-            self._separator = find_separator([*filter(str.strip, lines)][-20:], is_value=is_number)
+            last = [*filter(str.strip, lines)][-20:]
+            self._separator = separator or find_separator(last, is_value=is_number)
             if (most := max(line.count(self._separator) for line in lines)) >= _MOST_COLUMNS:
                 raise InputError(
                     f"{path} has {most + 1:,} columns, and text may have {_MOST_COLUMNS:,}.",
                     "Save it with one row for each feature and pass --transpose, or as .npy.",
                 )
-            reader = csv.reader(lines, delimiter=self._separator)
+            reader = self._rows(lines, strict=False)
             head, ends = [], [0]
             for row in reader:
                 head.append([cell.strip() for cell in row])
                 ends.append(reader.line_num)
-        header = find_header(self.source, head, options)
+        header = (find or partial(find_header, options=options))(self.source, head)
         self.names, self.named, self.remarks = header.names, header.named, header.remarks
         self._rows_above, self._lines_above = header.start, ends[header.start]
 
         sample = head[header.start :]
-        frame = frame_of(sample, len(self.names))
+        self.sample = frame = frame_of(sample, len(self.names))
         self.text_columns, self.codes = text_columns(frame), code_columns(self.names, frame)
         numeric = [j for j in range(len(self.names)) if j not in self.text_columns][:500]
         columns = [[row[j] for row in sample if j < len(row)] for j in numeric]
@@ -80,6 +90,11 @@ class Delimited(Sheet):
         self.note = f"text separated by {SEPARATORS[self._separator]}, {header.note}"
         self.note += ", decimal commas" if self.notation.decimal == "," else ""
         self.note += "" if self._encoding.startswith("utf-8") else f", {self._encoding}"
+
+    def _rows(self, lines: Iterable[str], strict: bool) -> Any:
+        """A space may stand between a separator and a quote."""
+        mark = self._separator
+        return csv.reader(lines, delimiter=mark, skipinitialspace=mark != " ", strict=strict)
 
     def _head_lines(self, text: IO[str]) -> list[str]:
         lines, size, filled = list[str](), 0, 0
@@ -106,15 +121,17 @@ class Delimited(Sheet):
         if size >= _MOST_ROW_BYTES:
             raise InputError(
                 f"{self.source} has a row of more than {_MOST_ROW_BYTES >> 20} MB.",
-                "Look for a quote that is not closed.",
+                _OPEN_QUOTE,
             )
 
     def _chunks(self) -> Iterator[bytes]:
         """Whole rows below the header, in UTF-8."""
         size = max(_CHUNK_BYTES, 4096 * len(self.names))
         size = min(size, max(4096, block_bytes(self._options.memory_bytes) // 8))
-        path = self._path
-        with open_binary(path) if self._is_raw else open_text(path, self._encoding) as stream:
+        path, content = self._path, self._content
+        with (
+            open_binary(path, content) if self._is_raw else open_text(path, self._encoding, content)
+        ) as stream:
 
             def utf8(part: str | bytes) -> bytes:
                 return part if isinstance(part, bytes) else part.encode()
@@ -137,7 +154,7 @@ class Delimited(Sheet):
     def batches(self, features: Sequence[int], labels: Sequence[int]) -> Iterator[Batch]:
         above = self._rows_above
         pending = deque[Future[tuple[Batch, int]]]()
-        with _quoting(self._path), ThreadPoolExecutor(_IN_FLIGHT) as pool:
+        with ThreadPoolExecutor(_IN_FLIGHT) as pool:
             for chunk in chain(self._chunks(), [b""]):
                 if chunk:
                     pending.append(pool.submit(self._parse, chunk, features, labels))
@@ -147,12 +164,9 @@ class Delimited(Sheet):
                     except UnicodeError as error:
                         raise not_text(self._path, self._encoding) from error
                     except _Ragged as ragged:
-                        row, cells = ragged.args
-                        raise InputError(
-                            f"{self.source}, row {above + row}, has {cells} cells, and the table "
-                            f"has {len(self.names)} columns.",
-                            "Correct the row, or remove it if it is a note.",
-                        ) from None
+                        row, fault, next_step = ragged.args
+                        where = f"{self.source}, row {above + row},"
+                        raise InputError(f"{where} {fault}.", next_step) from None
                     yield replace(batch, rows=batch.rows + above)
                     above += height
 
@@ -161,8 +175,9 @@ class Delimited(Sheet):
     ) -> tuple[Batch, int]:
         lines = int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
         frame = None
-        # Polars would give each empty line the room of a whole row.
-        if lines * max(2, len(self.names)) <= len(chunk):
+        spaced = b'"' in chunk and f'{self._separator} "'.encode() in chunk
+        # Polars would give each empty line the room of a whole row, and miss a quote after a space.
+        if lines * max(2, len(self.names)) <= len(chunk) and not spaced:
             frame = self._as_numbers(chunk, features)
             frame = self._as_cells(chunk) if frame is None else frame
         if frame is not None:
@@ -218,17 +233,21 @@ class Delimited(Sheet):
         width, rows, numbers, number = len(self.names), [], [], 0
         body = chunk.rstrip(b"\r\n")
         text = io.StringIO(body.decode(), newline=None)
-        for number, row in enumerate(csv.reader(text, delimiter=self._separator, strict=True), 1):
-            if not row or is_rule(row):
-                continue
-            if len(row) < width or any(map(str.strip, islice(row, width, None))):
-                raise _Ragged(number, len(row))
-            rows.append(row[:width])
-            numbers.append(number)
+        try:
+            for number, row in enumerate(self._rows(text, strict=True), 1):
+                if not row or is_rule(row):
+                    continue
+                if len(row) < width or any(map(str.strip, islice(row, width, None))):
+                    fault = f"has {len(row)} cells, and the table has {width} columns"
+                    raise _Ragged(number, fault, "Correct the row, or remove it if it is a note.")
+                rows.append(row[:width])
+                numbers.append(number)
+        except csv.Error as error:
+            raise _Ragged(number + 1, f"cannot be read as a table: {error}", _OPEN_QUOTE) from error
         frame = frame_of(rows, width).with_columns(pl.all().replace("", None))
         empty = max(0, chunk.count(b"\n", len(body)) - bool(body))
         return frame, np.array(numbers, np.int64), number + empty
 
 
 class _Ragged(Exception):
-    """A row's number in its chunk, and its number of cells."""
+    """A row's number in its chunk, its fault, and the next step."""

@@ -18,7 +18,7 @@ import numpy as np
 from fedpca.matrices.blocks import Block, as_block, block_matrix
 from fedpca.matrices.matrix import Matrix
 from fedpca.matrices.streamed import StreamedMatrix
-from fedpca.readers.opening import format_suffix, open_binary
+from fedpca.readers.opening import PARQUET, WORKBOOKS, format_suffix, open_binary
 from fedpca.readers.tables import cell_ranger
 from fedpca.readers.tables.contents import Contents, check_array
 from fedpca.readers.tables.options import TableOptions
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 
 # Any other suffix is text.
 _FORMATS = {
-    **dict.fromkeys((".parquet", ".pq", ".parq"), "parquet"),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "workbook"),
+    **dict.fromkeys(PARQUET, "parquet"),
+    **dict.fromkeys(WORKBOOKS, "workbook"),
     **{suffix: suffix[1:] for suffix in (".npy", ".npz", ".mtx", ".h5ad")},
     **dict.fromkeys((".h5", ".hdf5"), "h5"),
 }

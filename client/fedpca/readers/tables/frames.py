@@ -44,7 +44,7 @@ class FrameSheet(Sheet):
     ) -> None:
         self.source, self.note, self._frame, self._above = source, note, frame, 0
         with reading(source, note):
-            sample = frame.head(HEAD_ROWS).collect()
+            self.sample = sample = frame.head(HEAD_ROWS).collect()
         self.names = sample.columns if names is None else names
         self._types, self.text_columns = sample.dtypes, text_columns(sample)
         self.codes = code_columns(self.names, sample)

@@ -6,6 +6,7 @@ no number, above the columns that hold numbers. A row with both is an error, nev
 
 import re
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from fedpca.readers.tables.cells import MISSING, YES_NO, is_number, is_rule, is_word
@@ -48,17 +49,45 @@ class TableHeader:
     remarks: tuple[str, ...] = ()
 
 
-def find_header(source: str, head: list[Row], options: TableOptions) -> TableHeader:
-    """`head` holds the first rows, with their cells stripped, and empty ones in place."""
+#: Takes a source's name and its first rows, with their cells stripped and empty ones in place.
+HeaderFinder = Callable[[str, list[Row]], TableHeader]
+
+
+def filled_rows(source: str, head: list[Row]) -> tuple[dict[int, Row], list[Row]]:
+    """The rows that have cells, by their numbers, and those that show how the data looks.
+
+    These are from the lower half, and have its usual width.
+    """
     rows = {number: row for number, row in enumerate(head) if not is_rule(row)}
     if not rows:
         raise InputError(f"{source} is empty.", "Check the file.")
     body = list(rows.values())[len(rows) // 2 :]
-    width = Counter(map(len, body)).most_common(1)[0][0]
-    whole = [row for row in body if len(row) == width]
+    lower, overall = Counter(map(len, body)), Counter(map(len, rows.values()))
+    width = max(lower, key=lambda width: (lower[width], overall[width]))
+    return rows, [row for row in body if len(row) == width]
+
+
+def is_title(row: Row, width: int) -> bool:
+    """Whether the row is far shorter than the table, or starts with a word and is half empty."""
+    sparse = is_word(next(filter(None, row))) and sum(map(bool, row)) <= max(1, width // 2)
+    return width > 1 and (sparse or len(row) < width - 1)
+
+
+def past_units(header: TableHeader, number: int, words: Sequence[str]) -> TableHeader | None:
+    """The header with the row `number` skipped, if its words above the numbers are units."""
+    if 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in words) <= len(words):
+        return None
+    remark = f"Row {number + 1} was skipped, since it holds units such as {words[0]!r}."
+    return replace(header, start=number + 1, remarks=(*header.remarks, remark))
+
+
+def find_header(source: str, head: list[Row], options: TableOptions) -> TableHeader:
+    """The `HeaderFinder` of a table of numbers."""
+    rows, whole = filled_rows(source, head)
+    width = len(whole[0])
     columns = list(zip(*whole[-12:], strict=True))
     answered = {j for j, cells in enumerate(columns) if _holds_answers(cells)}
-    numeric = [j for j, cells in enumerate(columns) if j in answered or _holds_numbers(cells)]
+    numeric = [j for j, cells in enumerate(columns) if j in answered or holds_numbers(cells)]
     text = [j for j, cells in enumerate(columns) if j not in answered and all(map(is_word, cells))]
 
     def aligned(row: Row) -> Row:
@@ -91,14 +120,7 @@ def find_header(source: str, head: list[Row], options: TableOptions) -> TableHea
         return [cells[j] for j in text if _is_like(cells[j], columns[j])]
 
     # Titles are above the first row that is as wide as the table, or that is plainly data.
-    top = next(iter(rows))
-    for top, row in rows.items():  # noqa: B007
-        filled = sum(map(bool, row))
-        titled = is_word(next(filter(None, row))) or len(row) < width - 1
-        if not (titled and (filled <= max(1, width // 2) or len(row) < width - 1) and width > 1):
-            break
-    else:
-        top = next(iter(rows))
+    top = next((number for number, row in rows.items() if not is_title(row, width)), min(rows))
     # A title may have as many separators as a row, but it has fewer words than the header.
     for number in [number for number in rows if number > top][:10]:
         if not words(rows[number]) or not words(rows[top]) or options.header:
@@ -172,9 +194,8 @@ def find_header(source: str, head: list[Row], options: TableOptions) -> TableHea
     if any(is_number(below[j]) for j in numeric):
         return header
     units = [below[j] for j in numeric if is_name(below[j], j)]
-    if units and 2 * sum(bool(_UNIT.fullmatch(cell)) for cell in units) > len(units):
-        remark = f"Row {second + 1} was skipped, since it holds units such as {units[0]!r}."
-        return replace(header, start=second + 1, remarks=(remark,))
+    if skipped := past_units(header, second, units):
+        return skipped
     if len(units) > max(1, len(numeric) // 2) and not all(map(_RESULT.fullmatch, units)):
         raise InputError(
             f"{source}, row {second + 1}, has words such as {units[0][:40]!r} in place of numbers, "
@@ -184,7 +205,7 @@ def find_header(source: str, head: list[Row], options: TableOptions) -> TableHea
     return header
 
 
-def _holds_numbers(cells: tuple[str, ...]) -> bool:
+def holds_numbers(cells: Sequence[str]) -> bool:
     numbers = sum(map(is_number, cells))
     return numbers > 0 and numbers >= sum(map(is_word, cells))
 

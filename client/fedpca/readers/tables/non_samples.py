@@ -10,7 +10,7 @@ from fedpca_common.errors import InputError
 #: How many of the last rows may be totals or notes.
 FOOT_ROWS = 5
 
-_TOTAL = (
+TOTAL = (
     r"(?i)^\s*((grand )?totals?|sum|mean|median|average|summe|gesamt(ergebnis|summe)?|mittelwert"
     r"|total général|moyenne|totale|totaal|totalt|promedio)\s*:?\s*$"
 )
@@ -19,7 +19,7 @@ _REMOVE = "Remove the row, or rename it if it is a sample."
 
 def refuse_named_total(source: str, names: pl.Series, rows: Array) -> None:
     """Such a name is a category, and no total, if rows further up have one too."""
-    found = names.str.contains(_TOTAL).arg_true()
+    found = names.str.contains(TOTAL).arg_true()
     if len(found) and found[0] >= max(len(names) - FOOT_ROWS, len(names) // 2):
         raise InputError(
             f"{source}, row {rows[found[0]]}, is named {names[found[0]]!r}, so it seems to sum up "

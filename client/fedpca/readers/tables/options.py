@@ -1,18 +1,17 @@
 """How to read a table."""
 
-import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
-from fedpca.readers.opening import SharedOptions, listed
+from fedpca.readers.opening import SharedOptions, TextOptions, listed
 from fedpca_common.errors import InputError, some_of
 from fedpca_common.limits import LEAST_COMMON
 from fedpca_common.options import Help
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableOptions(SharedOptions):
+class TableOptions(TextOptions, SharedOptions):
     #: Whether a table must have every column that the options name. Where one set of options
     #: serves several tables, the caller checks `Table.unmatched` across them.
     strict: ClassVar[bool] = True
@@ -42,13 +41,6 @@ class TableOptions(SharedOptions):
         False
     )
     transpose: Annotated[bool, Help("The file has one row for each feature.")] = False
-    encoding: Annotated[
-        str | None,
-        Help("The text's encoding, such as cp1250. Default: what the bytes show.", metavar="NAME"),
-    ] = None
-    decimal: Annotated[
-        str | None, Help("The decimal mark, '.' or ','. Default: what the cells show.", metavar="C")
-    ] = None
     sheet: Annotated[
         str | None,
         Help("The sheet of a workbook, or the layer of AnnData, or its raw.", metavar="NAME"),
@@ -59,21 +51,13 @@ class TableOptions(SharedOptions):
     ] = None
 
     def __post_init__(self) -> None:
-        super().__post_init__()
+        SharedOptions.__post_init__(self)
+        TextOptions.__post_init__(self)
         object.__setattr__(self, "id", listed(self.id))
         object.__setattr__(self, "numeric", listed(self.numeric))
         object.__setattr__(self, "categorical", listed(self.categorical))
         object.__setattr__(self, "missing_code", listed(self.missing_code))
         _ = self.codes
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"--decimal is {self.decimal!r}.", "Choose '.' or ','.")
-        try:
-            "".encode(codecs.lookup(self.encoding or "utf-8").name)
-        except LookupError:
-            raise InputError(
-                f"--encoding is {self.encoding!r}, which is unknown.",
-                "Name one such as utf-8, cp1252 or utf-16.",
-            ) from None
 
     @property
     def codes(self) -> list[tuple[str | None, float]]:

@@ -50,6 +50,8 @@ class Sheet(ABC):
     named: bool
     note: str
     notation = Notation()
+    #: The first rows below the header.
+    sample: pl.DataFrame
     #: What the reader decided, and a person should know.
     remarks: Sequence[str] = ()
     #: The columns that hold text or dates, to judge by the first rows.
@@ -138,7 +140,10 @@ def _floats(columns: list[pl.Series]) -> Array:
 
 def _empty_rows(frame: pl.DataFrame, numbers: Array) -> Array:
     rows = np.flatnonzero(np.isnan(numbers[:, :1]).all(axis=1))
-    rows = rows[np.isnan(numbers[rows]).all(axis=1)]
+    if numbers.shape[1]:
+        rows = rows[np.isnan(numbers[rows]).all(axis=1)]
+    elif frame.dtypes[0] == pl.String:
+        rows = frame.to_series().str.contains(RULE).fill_null(True).arg_true().to_numpy()
     if rows.size:
         blank = pl.all_horizontal(
             pl.col(pl.String).fill_null("").str.contains(RULE),

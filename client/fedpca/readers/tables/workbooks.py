@@ -1,6 +1,8 @@
 """Excel and OpenDocument files: which sheet holds the table, and its cells."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 
 import fastexcel
@@ -8,7 +10,7 @@ import polars as pl
 
 from fedpca.readers.tables.extents import check_extent
 from fedpca.readers.tables.frames import FrameSheet, reading
-from fedpca.readers.tables.header import HEAD_ROWS, find_header
+from fedpca.readers.tables.header import HEAD_ROWS, HeaderFinder, find_header
 from fedpca.readers.tables.notation import Notation
 from fedpca.readers.tables.options import TableOptions
 from fedpca.readers.tables.sheets import Batch, answers, word_cells
@@ -18,27 +20,51 @@ from fedpca_common.errors import InputError, some_of
 _FEW_ROWS, _FEW_NUMBERS = 5, 1_000
 
 
+class Workbook:
+    """`titles` has the sheet that `--sheet` names, or else all. `choose` is a next step."""
+
+    def __init__(self, path: Path, options: TableOptions) -> None:
+        self.path, self._options = path, options
+        with self.reading():
+            check_extent(path)
+            self._book = fastexcel.read_excel(path)
+        names = self._book.sheet_names
+        self.choose, self.has_several = (
+            f"With --sheet, choose among {some_of(names, 20)}.",
+            len(names) > 1,
+        )
+        if options.sheet and options.sheet not in names:
+            raise InputError(f"{path} has no sheet {options.sheet!r}.", self.choose)
+        self.titles = [options.sheet] if options.sheet else names
+
+    def reading(self) -> AbstractContextManager[None]:
+        return reading(str(self.path), "a workbook", fastexcel.FastExcelError)
+
+    def load(self, title: str, kind: "fastexcel.DType") -> fastexcel.ExcelSheet:
+        return self._book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind)
+
+    def text(self, title: str) -> pl.DataFrame | None:
+        """None for a sheet that is empty or hidden, unless it was asked for."""
+        check_extent(self.path, title)
+        cells = self.load(title, "string")
+        wanted = self._options.sheet or (cells.width and cells.visible == "visible")
+        return pl.DataFrame(cells) if wanted else None
+
+
 def open_workbook(path: Path, options: TableOptions) -> "Worksheet":
     """The sheet that `--sheet` names, or else the first visible one with a table of numbers."""
-    with reading(str(path), "a workbook", fastexcel.FastExcelError):
-        check_extent(path)
-        book = fastexcel.read_excel(path)
-        names = book.sheet_names
-        choose = f"With --sheet, choose among {some_of(names, 20)}."
-        if options.sheet and options.sheet not in names:
-            raise InputError(f"{path} has no sheet {options.sheet!r}.", choose)
-        sheets, tables = list[Worksheet](), list[Worksheet]()
-        for name in [options.sheet] if options.sheet else names:
+    book = Workbook(path, options)
+    choose, sheets, tables = book.choose, list[Worksheet](), list[Worksheet]()
+    with book.reading():
+        for title in book.titles:
             cells = None
             try:
-                check_extent(path, name)
-                cells = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-                if options.sheet or (cells.width and cells.visible == "visible"):
-                    sheets.append(Worksheet(path, book, name, pl.DataFrame(cells), options))
+                if (cells := book.text(title)) is not None:
+                    sheets.append(Worksheet(book, title, cells, options))
             except InputError as error:
                 # A later sheet must not stand in for a table that only needs mending.
                 is_cover = cells is not None and cells.height < 2 * _FEW_ROWS
-                if options.sheet or not names[1:]:
+                if not book.titles[1:]:
                     raise
                 if not (tables or is_cover):
                     raise InputError(error.cause, f"{error.next_step} {choose}") from None
@@ -64,19 +90,18 @@ class Worksheet(FrameSheet):
 
     def __init__(
         self,
-        path: Path,
-        book: fastexcel.ExcelReader,
+        book: Workbook,
         title: str,
         text: pl.DataFrame,
         options: TableOptions,
+        find: HeaderFinder | None = None,
     ) -> None:
         def load(kind: "fastexcel.DType") -> pl.DataFrame:
-            cells = book.load_sheet(title, header_row=None, skip_rows=0, dtypes=kind)
-            return pl.DataFrame(cells)[header.start :]
+            return pl.DataFrame(book.load(title, kind))[header.start :]
 
-        source = f"{path}, sheet {title!r}" if book.sheet_names[1:] else str(path)
+        source = f"{book.path}, sheet {title!r}" if book.has_several else str(book.path)
         head = [[(cell or "").strip() for cell in row] for row in text.head(HEAD_ROWS).rows()]
-        header = find_header(source, head, options)
+        header = (find or partial(find_header, options=options))(source, head)
         self.title, self._text, self._load = title, text[header.start :], load
         note = f"sheet {title!r} of a workbook, {header.note}"
         super().__init__(source, self._text.lazy(), options, header.names, note)
