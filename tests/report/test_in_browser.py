@@ -241,3 +241,55 @@ def test_the_view_on_screen_can_be_saved(chromium, study):
     assert drawing[0].get("fill") == "white"
     assert saved["scores.png"].startswith(b"\x89PNG")
     assert int.from_bytes(saved["scores.png"][16:20]) > 3000
+
+
+NODES = [
+    *("</script><img src=x>", "<!--<script>", "<b>x</b> & y", "\"a\" 'b' \\", "${title}", "=1+1"),
+    *("__proto__", "(.*[", "Åse 剁毙 👩‍🎨", "a\u2028b", "\u202egpj.exe", "x" * 500),
+]
+
+
+@pytest.fixture(scope="module")
+def cliques(tmp_path_factory):
+    """More communities than any figure shows, and a node without an edge."""
+    graph = nx.disjoint_union_all(nx.complete_graph(3 + n % 4) for n in range(520))
+    graph = nx.relabel_nodes(graph, {190 * n: name for n, name in enumerate(NODES)})
+    graph.add_node("alone")
+    folder = tmp_path_factory.mktemp("cliques") / "out"
+    fedpca.communities(graph).save(folder)
+    return graph, folder
+
+
+def test_every_community_is_listed(browser, cliques):
+    graph, folder = cliques
+    browser.open(folder / "report.html")
+    rows = each(browser, "tbody tr", "[...e.cells].map(cell => cell.textContent)")
+    sizes = sorted(map(len, nx.connected_components(graph)), reverse=True)[:-1]
+    sizes[0] += 1
+    assert [(int(row[0]), int(row[1])) for row in rows] == list(enumerate(sizes))
+    assert {row[3] for row in rows} == {"0.00"}
+
+
+def test_a_node_is_found_by_its_name(browser, cliques):
+    graph, folder = cliques
+    browser.open(folder / "report.html", 360)
+    labels = dict(zip(graph, pl.read_csv(folder / "communities.csv")["community"], strict=True))
+    for node in [*NODES, 7, "alone"]:
+        typed = f"(e.value = {json.dumps(str(node))}, e.dispatchEvent(new Event('input')))"
+        each(browser, "#find", typed)
+        [found] = each(browser, "#found")
+        assert found.startswith(f"{node} · community: {labels[node]} · confidence: ")
+        assert "\n" not in found
+        assert browser.run("document.documentElement.scrollWidth") <= 360
+    assert search(browser, "IMG SRC").startswith(NODES[0])
+    assert search(browser, "nobody") == "No ID matches."
+    assert browser.run("document.querySelectorAll('b, img').length") == 0
+
+
+def test_a_node_that_is_not_drawn_is_found_too(chromium, tmp_path):
+    graph = nx.disjoint_union_all(nx.fast_gnp_random_graph(8000, 0.001, seed) for seed in range(3))
+    fedpca.communities(graph, 3).save(tmp_path / "out")
+    chromium.open(tmp_path / "out/report.html")
+    data = json.loads(chromium.run("document.getElementById('scatter-data').textContent"))
+    assert data["drawn"] < len(data["ids"]) == len(graph)
+    assert search(chromium, data["ids"][-1]).startswith(f"{data['ids'][-1]} · community: ")
