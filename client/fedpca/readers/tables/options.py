@@ -11,7 +11,7 @@ from fedpca_common.options import Help
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableOptions(TextOptions, SharedOptions):
+class TableOptions(SharedOptions, TextOptions):
     #: Whether a table must have every column that the options name. Where one set of options
     #: serves several tables, the caller checks `Table.unmatched` across them.
     strict: ClassVar[bool] = True
@@ -51,7 +51,7 @@ class TableOptions(TextOptions, SharedOptions):
     ] = None
 
     def __post_init__(self) -> None:
-        SharedOptions.__post_init__(self)
+        super().__post_init__()
         TextOptions.__post_init__(self)
         object.__setattr__(self, "id", listed(self.id))
         object.__setattr__(self, "numeric", listed(self.numeric))
