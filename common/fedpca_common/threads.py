@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ContextDecorator, ExitStack
 from functools import cache
 from itertools import pairwise
@@ -47,8 +47,13 @@ def map_ranges(work: Callable[[int, int], _T], size: int, grain: int = 1) -> lis
     if shares <= 1:
         return [work(0, size)]
     edges = [min(size, grains * share // shares * grain) for share in range(shares + 1)]
-    futures = [_pool().submit(work, *edge) for edge in pairwise(edges)]
-    return [future.result() for future in futures]
+    futures = [_pool().submit(work, *edge) for edge in pairwise(edges[1:])]
+    try:
+        # Threads that are woken while this one still runs go to the other cores.
+        first = work(0, edges[1])
+    finally:
+        wait(futures)
+    return [first, *(future.result() for future in futures)]
 
 
 @cache

@@ -10,6 +10,7 @@ from filesets import ALT, REF, generate, plink2, public, words, write_sites
 from fedpca import RefusedError
 from fedpca.readers.sources import ReadOptions, open_dataset
 from fedpca.steps.guards.kinship import SECOND_DEGREE, close_pairs
+from fedpca_common.crypto.rotation import Rotation
 from fedpca_common.crypto.secret import SharedSecret
 from support.memory import MemoryStudy
 from support.rebuilding import genomes_rebuilt, sums
@@ -33,9 +34,12 @@ def test_the_budget_keeps_the_questions_from_spanning_the_people(tmp_path, k):
 
 
 def test_the_rotation_leaves_the_coordinator_alone_with_nothing(tmp_path, monkeypatch):
+    def padded(rotation, block, back):
+        return np.pad(block, ((0, -len(block) % 64), (0, 0)))
+
     options = {"with_site": False, "k": 60, **NO_BUDGET}
     assert attack(tmp_path, FEW, **options).max() < 0.7
-    monkeypatch.setattr("fedpca_common.crypto.rotation._run", lambda _, block: block)
+    monkeypatch.setattr(Rotation, "_turn", padded)
     assert attack(tmp_path, FEW, **options).min() > 0.95
 
 

@@ -31,14 +31,15 @@ _DEVIATIONS = 6.5
 
 def round_block(block: Array, word: str) -> Array:
     """As "i1" or "i2"."""
-    scaled = block * (np.iinfo(word).max / np.abs(block.T, order="C").max(axis=1))
+    columns = np.asfortranarray(block)
+    scaled = columns * (np.iinfo(word).max / np.abs(columns).max(axis=0))
     return np.asarray(np.rint(scaled, out=scaled), word)
 
 
 def unit_columns(block: Array, dtype: type[np.floating]) -> Array:
-    columns = block.astype(dtype)
-    runs = (columns[run] for run in slices(0, len(columns), 2048))
-    squares = np.sum([np.diag(run.T @ run) for run in runs], axis=0, dtype=np.float64)
+    columns = block.astype(dtype, order="F")
+    runs = (columns[run].T for run in slices(0, len(columns), _RUN // 4))
+    squares = np.sum([np.vecdot(run, run) for run in runs], axis=0, dtype=np.float64)
     columns *= (np.maximum(squares, 1) ** -0.5).astype(dtype)
     return columns
 
@@ -75,8 +76,8 @@ class Packing(NamedTuple):
         return -(-math.prod(shape) // self.fields)
 
     def pack(self, values: Array) -> dict[str, Array]:
-        """One site's term."""
-        flat, count = values.reshape(-1), self.words(values.shape)
+        """One site's term, column by column."""
+        flat, count = values.ravel("F"), self.words(values.shape)
         if not max(flat.max(), -flat.min()) < self.step * 2.0**62:
             raise overflow()
         words, checksum, weights = np.zeros(count, np.int64), 0, _weights(count)
@@ -107,7 +108,7 @@ class Packing(NamedTuple):
             rest -= whole
             rest >>= bits % 64
         fits = checksum % 2**64 == int(total["checksum"])
-        return values.reshape(-1)[: math.prod(shape)].reshape(shape) if fits else None
+        return values.reshape(-1)[: math.prod(shape)].reshape(shape, order="F") if fits else None
 
 
 @lru_cache(maxsize=2)

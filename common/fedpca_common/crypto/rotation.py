@@ -18,7 +18,8 @@ _BLOCK = 64
 _HADAMARD = reduce(np.kron, [np.array([[1.0, 1.0], [1.0, -1.0]])] * 6) / 8
 # Three passes spread each feature over 64³ places.
 _THREE_PASSES = 2**19
-_RUN = 32 * _BLOCK
+# Vectors are turned in groups of about this many numbers, which stay in the cache.
+_RUN = 2**17
 
 
 def rotated_dim(dim: int) -> int:
@@ -38,48 +39,45 @@ class Rotation:
             self._dense = turn * np.sign(np.diag(scale))
             return
         count, size = 3 + (dim > _THREE_PASSES), self._size
-        orders = [secret.permutation(f"shuffle {n}", size) for n in range(count + 1)]
-        signs = [secret.bits(f"signs {n}", size).view(np.int8) for n in range(count + 1)]
-        self._forward = list(zip(orders, signs, strict=True))
-        self._backward = []
-        for order, sign in reversed(self._forward):
-            inverse = np.empty_like(order)
+        self._orders = [secret.permutation(f"shuffle {n}", size) for n in range(count + 1)]
+        self._signs = [1 - 2 * secret.bits(f"signs {n}", size).astype("f4") for n in range(count)]
+        self._inverses = [np.empty_like(order) for order in self._orders]
+        for order, inverse in zip(self._orders, self._inverses, strict=True):
             inverse[order] = np.arange(size)
-            self._backward.append((inverse, sign[inverse]))
 
     def forward(self, block: Array) -> Array:
         if self._dense is not None:
             return np.asarray(self._dense @ block)
-        padded = np.zeros((self._size, block.shape[1]), block.dtype)
-        padded[: self._dim] = block
-        return _run(self._forward, padded)
+        return self._turn(block, back=False)
 
     def backward(self, block: Array) -> Array:
         if self._dense is not None:
             return np.asarray(self._dense.T @ block, block.dtype)
-        return _run(self._backward, block)[: self._dim]
+        return self._turn(block, back=True)[: self._dim]
 
+    def _turn(self, block: Array, *, back: bool) -> Array:
+        """It begins and ends with a shuffle, so that the blocks do not show."""
+        vectors = np.zeros((block.shape[1], self._size), block.dtype)
+        hadamard = _HADAMARD.astype(block.dtype)
+        first, *orders = self._inverses[::-1] if back else self._orders
+        passes = list(zip(self._signs[::-1] if back else self._signs, orders, strict=True))
+        height = max(1, _RUN // self._size)
 
-def _run(passes: list[tuple[Array, Array]], block: Array) -> Array:
-    """The last pass only shuffles, so that the blocks do not show."""
-    for number, (order, signs) in enumerate(passes, 1):
-        block = _pass(np.ascontiguousarray(block), order, signs, mix=number < len(passes))
-    return block
+        def share(start: int, stop: int) -> None:
+            for part in slices(start, stop, height):
+                mixed = vectors[part]
+                mixed[:, : len(block)] = block.T[part]
+                taken = mixed.take(first, axis=1, mode="wrap")
+                # The members of a block lie evenly spaced, so one product serves all.
+                shape = (len(mixed), _BLOCK, -1)
+                for signs, order in passes:
+                    if not back:
+                        taken *= signs
+                    np.matmul(hadamard, taken.reshape(shape), out=mixed.reshape(shape))
+                    if back:
+                        mixed *= signs
+                    mixed.take(order, axis=1, out=taken, mode="wrap")
+                mixed[:] = taken
 
-
-def _pass(block: Array, order: Array, signs: Array, *, mix: bool) -> Array:
-    out, hadamard = np.empty_like(block), _HADAMARD.astype(block.dtype)
-    factors = np.outer([1, -1], np.ones(block.shape[1])).astype(block.dtype)
-
-    def share(start: int, stop: int) -> None:
-        for rows in slices(start, stop, _RUN):
-            taken = block.take(order[rows], axis=0)
-            taken *= factors.take(signs[rows], axis=0)
-            if mix:
-                # The members of a block lie evenly spaced in the run, so one product serves all.
-                np.matmul(hadamard, taken.reshape(_BLOCK, -1), out=out[rows].reshape(_BLOCK, -1))
-            else:
-                out[rows] = taken
-
-    map_ranges_with_blas(share, len(block), 8 * _RUN)
-    return out
+        map_ranges_with_blas(share, len(vectors), height)
+        return vectors.T

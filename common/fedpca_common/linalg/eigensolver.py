@@ -22,7 +22,9 @@ from fedpca_common.linalg.operator import Operator
 # Components below this share of the first eigenvalue are rounding noise.
 RANK_TOLERANCE = 1e-12
 
-_BASIS_BYTES = 2**28
+_BASIS_BYTES = 3 * 2**25
+# With residuals below this, no wanted pair is still to emerge.
+_NEARLY = 0.02
 
 
 @dataclass(frozen=True)
@@ -79,9 +81,9 @@ def solve_dense(matrix: Array, k: int) -> Eigenpairs:
 
 
 def orthonormalize(block: Array, rng: np.random.Generator, against: Array | None = None) -> Array:
-    """Orthonormal columns that span `block`, outside the rows of `against`.
+    """Orthonormal columns that span `block`, outside the columns of `against`.
 
-    `block` must lie outside those rows already, up to rounding. Each pass rotates by the
+    `block` must lie outside those already, up to rounding. Each pass rotates by the
     eigenvectors of the Gram matrix and rescales, which keeps the span to working precision however
     the columns are graded, and is several times faster than Householder QR. Random columns replace
     those that vanish, so the width never shrinks.
@@ -89,7 +91,7 @@ def orthonormalize(block: Array, rng: np.random.Generator, against: Array | None
     dtype = block.dtype
     for attempt in range(20):
         if attempt and against is not None:
-            tall.project_off(block, against, out=block)
+            tall.project_off(block, against)
         values, rotation = descending_eigh(tall.gram(block))
         if values[-1] > 1e-6 * values[0] and (not attempt or values[-1] > 0.25):
             block = tall.times(block, rotation / np.sqrt(values))
@@ -143,7 +145,7 @@ class Davidson:
         self.blind = guess is None
 
     def _random(self, count: int, dtype: np.dtype[np.floating]) -> Array:
-        columns = self._rng.random((self._dim, count), np.float32).astype(dtype, copy=False)
+        columns = self._rng.random((count, self._dim), np.float32).T.astype(dtype, copy=False)
         columns -= 0.5
         return columns
 
@@ -151,7 +153,9 @@ class Davidson:
         affordable = _BASIS_BYTES // (2 * self._dim * start.itemsize)
         least = 2 * (self._k + self._width) + 3 * self._width
         capacity = min(max(least, min(affordable, 16 * block_width(self._k), 384)), self._dim)
-        self._basis, self._images = np.empty((2, capacity, self._dim), start.dtype)
+        # Each column of V lies beside its product, so that one pass over memory serves both.
+        self._both = np.empty((self._dim, 2 * capacity), start.dtype, "F")
+        self._basis, self._images = self._both[:, ::2], self._both[:, 1::2]
         self._gram, self._small = np.zeros((2, capacity, capacity))
         self._size = self._steps = self.settled = self._kept = self._last = 0
         self.values = self._residuals = np.empty(0)
@@ -164,19 +168,17 @@ class Davidson:
         self._extend(block, product)
         width = min(2 * self._width, block_width(k)) if self.hurried else self._width
         values, count = self.values, min(self._size, k + width)
-        ritz = self._ritz[:, :count]
-        size = self._size
-        residuals = tall.combine(
-            self._images[:size], ritz, self._basis[:size], -ritz * values[:count]
-        )
-        norms = self._residuals = tall.column_norms(residuals)
+        size, first, rank = self._size, self._unit, _rank(values, count)
+        ritz = self._ritz[:, :count] / first
+        mixture = np.stack([-ritz * values[:count], ritz], axis=1).reshape(2 * size, count)
+        residuals = tall.times(self._both[:, : 2 * size], mixture)
+        norms = self._residuals = tall.column_norms(residuals) * first
 
         # Rounding sets a floor under the residuals, and a component that is noise need not settle.
-        first, rank = max(values[0], np.finfo(np.float64).tiny), _rank(values, count)
         allowed = np.maximum(self._tol * values[:count], 1e-14 * first)
         allowed[rank:] = RANK_TOLERANCE * first
         unsettled = np.flatnonzero(norms > allowed) if size < self._dim else np.empty(0, int)
-        self.residual = float(np.max((norms / allowed)[:k])) * self._tol
+        before, self.residual = self.residual, float(np.max((norms / allowed)[:k])) * self._tol
         self.settled = int(min(*unsettled[:1], k, rank)) if self._steps > 1 else 0
         done = size == self._dim or (self._steps > 1 and size > k and not (unsettled < k).any())
 
@@ -191,20 +193,25 @@ class Davidson:
         elif done:
             self.converged, self.settled = True, min(k, rank)
         else:
-            # A narrow block spends no column on pairs that are not wanted.
-            if width < block_width(k) and not self.hurried and (unsettled < k).any():
+            # Pairs that are not wanted speed up slow ones, which pays where columns are cheap.
+            narrow = self._width < block_width(k)
+            swift = self.residual < min(before / 5, _NEARLY)
+            if (narrow or swift) and (unsettled < k).any():
                 unsettled = unsettled[unsettled < k]
             self._propose(residuals, unsettled[: min(width, self._dim - size)])
 
+    @property
+    def _unit(self) -> float:
+        """Long vectors are divided by this, so that their squares fit float32."""
+        return float(self.values[0]) if self.values[0] > 0 else 1.0
+
     def _extend(self, block: Array, product: Array) -> None:
         start, stop = self._size, self._size + block.shape[1]
-        tall.transpose(block, out=self._basis[start:stop])
-        tall.transpose(product, out=self._images[start:stop])
+        self._basis[:, start:stop], self._images[:, start:stop] = block, product
         self._last = start
         self._size, self.products, self._steps = stop, self.products + 1, self._steps + 1
-        self._gram[:stop, start:stop], self._small[:stop, start:stop] = tall.overlaps(
-            self._basis[:stop], self._basis[start:stop], self._images[start:stop]
-        )
+        both = tall.overlaps(self._basis[:, :stop], self._both[:, 2 * start : 2 * stop])
+        self._gram[:stop, start:stop], self._small[:stop, start:stop] = both[:, ::2], both[:, 1::2]
         upper = np.triu(self._small[:stop, :stop])
         whiten = np.linalg.inv(np.linalg.cholesky(self._gram[:stop, :stop].T)).T
         self.values, ritz = descending_eigh(whiten.T @ (upper + np.triu(upper, 1).T) @ whiten)
@@ -213,24 +220,24 @@ class Davidson:
     def _propose(self, residuals: Array, chosen: Array) -> None:
         size, dtype, norms = self._size, self._basis.dtype, self._residuals
         if chosen.size:
-            pick = np.eye(len(norms))[:, chosen] / norms[chosen]
-            block = tall.times(residuals, pick)
+            block = residuals.T[chosen].T
+            block *= (self._unit / norms[chosen]).astype(dtype)
             # Residuals lie outside the basis, unless rounding is a large part of them.
             weakest = np.sqrt(max(np.linalg.eigvalsh(tall.gram(block))[0], 0)) * norms[chosen].min()
-            clean = weakest > 1e3 * np.finfo(dtype).eps * self.values[0] and self._dim > 100 * size
+            clean = weakest > 50 * np.finfo(dtype).eps * self.values[0] and self._dim > 100 * size
         else:
             block, clean = self._random(min(self._width, self._dim - size), dtype), False
         if not clean:
-            tall.project_off(block, self._basis[:size], out=block)
-        self.block = orthonormalize(block, self._rng, None if clean else self._basis[:size])
-        if size + block.shape[1] > len(self._basis):
+            tall.project_off(block, self._basis[:, :size])
+        self.block = orthonormalize(block, self._rng, None if clean else self._basis[:, :size])
+        if size + block.shape[1] > len(self._gram):
             self._restart()
 
     def _sharpened(self) -> Array:
         """A start block that holds the leading Ritz vectors, however narrow it is."""
         count = min(self._size, max(self._k, self._width))
         mixture = self._rng.standard_normal((count, self._width))
-        return tall.times(self._basis[: self._size].T, self._ritz[:, :count] @ mixture)
+        return tall.times(self._basis[:, : self._size], self._ritz[:, :count] @ mixture)
 
     def _before_tie(self, count: int) -> int:
         """How many of these pairs come before any that a further tied one could displace."""
@@ -249,7 +256,7 @@ class Davidson:
     def overlaps(self, block: Array) -> Array:
         """VᵀA·[the last block, `block`], for the blocks V since the basis last shrank."""
         rows = slice(self._kept, self._size)
-        ahead = tall.overlaps(self._images[rows], block.T, block.T[:0])[0]
+        ahead = tall.overlaps(self._images[:, rows], block)
         last = self._small[rows, self._last : self._size]
         return np.hstack([last, ahead])
 
@@ -258,17 +265,17 @@ class Davidson:
         if self._steps == 0:
             norm = trace * (min(1.0, 6 / np.sqrt(self._dim)) if self.blind else 1.0)
         else:
-            recent = self._images[max(self._size - 2 * self._width, 0) : self._size]
-            norm = float(np.sqrt(np.einsum("ij,ij->i", recent, recent, dtype=np.float64).max()))
+            recent = self._images[:, max(self._size - 2 * self._width, 0) : self._size]
+            norm = trace * float(tall.column_norms(recent / trace).max())
             norm = min(trace, 2 * norm * (np.sqrt(self._dim) if self._steps == 1 else 1)) or trace
         # A Ritz value never exceeds the eigenvalue, so this errs towards precision.
         allowed = self._tol * self.values[self._k - 1 :][:1].sum() / 4
         return norm, max(allowed, norm * float(np.finfo(self._basis.dtype).eps) / 16)
 
     def _restart(self) -> None:
-        keep = (len(self._basis) - self._width) // 2
-        for rows in (self._basis, self._images):
-            tall.times(rows[: self._size].T, self._ritz[:, :keep], out=rows[:keep].T)
+        keep = (len(self._gram) - self._width) // 2
+        for columns in (self._basis, self._images):
+            tall.times(columns[:, : self._size], self._ritz[:, :keep], out=columns[:, :keep])
         self._gram[:keep, :keep], self._small[:keep, :keep] = (
             np.eye(keep),
             np.diag(self.values[:keep]),
@@ -293,7 +300,7 @@ class Davidson:
             return self._earlier
         vectors, beyond = np.empty((self._dim, 0)), self.values[count : count + 1]
         if count:
-            vectors = tall.times(self._basis[: self._size].T, self._ritz[:, :count])
+            vectors = tall.times(self._basis[:, : self._size], self._ritz[:, :count])
         return Eigenpairs(
             self.values[:count],
             polish(vectors.astype(np.float64, copy=False)),
@@ -306,8 +313,8 @@ class Davidson:
 
 
 def polish(vectors: Array) -> Array:
-    """Make nearly orthonormal columns orthonormal, each against those before it."""
-    return tall.times(vectors, np.linalg.inv(np.linalg.cholesky(tall.gram(vectors))).T)
+    """Make nearly orthonormal columns orthonormal in place, each against those before it."""
+    return tall.times(vectors, np.linalg.inv(np.linalg.cholesky(tall.gram(vectors))).T, vectors)
 
 
 def solve(

@@ -6,14 +6,13 @@ from fedpca_common.arrays import Array
 
 
 def fix_signs(vectors: Array) -> Array:
-    """Make each column's largest entry positive, as scikit-learn does.
+    """Make each column's largest entry positive in place, as scikit-learn does.
 
     Of entries that tie to within rounding, the first decides, so that noise does not.
     """
-    size = np.abs(vectors.T, order="C")
-    largest = np.argmax(size >= (1 - 1e-9) * size.max(axis=1)[:, None], axis=1)
-    signed: Array = vectors * np.copysign(1.0, vectors[largest, np.arange(vectors.shape[1])])
-    return signed
+    largest = [np.argmax(size >= (1 - 1e-9) * size.max()) for size in map(np.abs, vectors.T)]
+    vectors *= np.copysign(1.0, vectors[largest, np.arange(vectors.shape[1])])
+    return vectors
 
 
 def sin_theta(first: Array, second: Array) -> float:

@@ -1,4 +1,7 @@
-"""Products of tall, thin blocks, taken in runs of rows that stay in the cache, on every core."""
+"""Products of tall, thin blocks, taken in runs of rows that stay in the cache, on every core.
+
+Results are column-major. With a few columns, NumPy is several times slower along the rows.
+"""
 
 from collections.abc import Callable
 from functools import reduce
@@ -8,92 +11,60 @@ import numpy as np
 from fedpca_common.arrays import Array
 from fedpca_common.threads import map_ranges_with_blas, slices
 
-_RUN_ROWS = 4096
+_RUN_ROWS = 1024
+# NumPy keeps the interpreter lock for a small result, so each call gets a stack of runs.
+_STACK_ROWS = 32 * _RUN_ROWS
 # Fewer rows than this do not repay a second thread.
-_GRAIN = 4 * _RUN_ROWS
+_GRAIN = 16 * _RUN_ROWS
 
 
-def _each(work: Callable[[slice], object], rows: int) -> None:
-    def share(start: int, stop: int) -> None:
-        for run in slices(start, stop, _RUN_ROWS):
-            work(run)
+def _total(work: Callable[..., Array], *blocks: Array) -> Array:
+    """`work` gets a stack of runs of each block. Its results for all runs are summed in float64."""
 
-    map_ranges_with_blas(share, rows, _GRAIN)
+    def stack(rows: slice, height: int) -> Array:
+        runs = (block[rows].reshape(-1, height, block.shape[1]) for block in blocks)
+        return np.asarray(work(*runs).sum(axis=0, dtype=np.float64))
 
-
-def _total(work: Callable[[slice], Array], rows: int, shape: tuple[int, int]) -> Array:
     def share(start: int, stop: int) -> Array:
-        total = np.zeros(shape)
-        for run in slices(start, stop, _RUN_ROWS):
-            total += work(run)
-        return total
+        edge = stop - (stop - start) % _RUN_ROWS
+        sums = [stack(rows, _RUN_ROWS) for rows in slices(start, edge, _STACK_ROWS)]
+        if edge < stop:
+            sums.append(stack(slice(edge, stop), stop - edge))
+        return reduce(np.add, sums)
 
-    return reduce(np.add, map_ranges_with_blas(share, rows, _GRAIN))
+    if len(blocks[0]) <= 8 * _RUN_ROWS or not all(block.size for block in blocks):
+        return work(*blocks).astype(np.float64, copy=False)
+    return reduce(np.add, map_ranges_with_blas(share, len(blocks[0]), _GRAIN))
 
 
 def times(block: Array, small: Array, out: Array | None = None) -> Array:
     """block·small, in the block's precision. `out` may overlap `block` row for row."""
     small = small.astype(block.dtype)
-    product = np.empty((len(block), small.shape[1]), block.dtype) if out is None else out
-    _each(lambda rows: np.matmul(block[rows], small, out=product[rows]), len(block))
+    product = np.empty((len(block), small.shape[1]), block.dtype, "F") if out is None else out
+    _total(lambda runs, target: np.matmul(runs, small, out=target)[..., :0, :], block, product)
     return product
 
 
-def gram(block: Array, small: Array | None = None) -> Array:
-    """The Gram matrix of `block`, or of block·small, in float64."""
-    small = None if small is None else small.astype(block.dtype)
-
-    def term(rows: slice) -> Array:
-        run = block[rows] if small is None else block[rows] @ small
-        run = run.astype(np.float64, copy=False)
-        return run.T @ run
-
-    width = (block if small is None else small).shape[1]
-    return _total(term, len(block), (width, width))
+def overlaps(first: Array, second: Array) -> Array:
+    """firstᵀ·second."""
+    return _total(lambda left, right: left.mT @ right, first, second)
 
 
-def transpose(block: Array, out: Array) -> None:
-    _each(lambda rows: np.copyto(out[:, rows], block[rows].T), len(block))
+def gram(block: Array) -> Array:
+    """blockᵀ·block, multiplied in float64."""
+
+    def term(runs: Array) -> Array:
+        wide = runs.astype(np.float64, copy=False)
+        return np.asarray(wide.mT @ wide)
+
+    return _total(term, block)
 
 
 def column_norms(block: Array) -> Array:
-    def term(rows: slice) -> Array:
-        return np.asarray(np.einsum("ij,ij->j", block[rows], block[rows], dtype=np.float64))
-
-    norms: Array = np.sqrt(_total(term, len(block), (1, block.shape[1]))[0])
-    return norms
+    """The squares must be within the range of the block's type."""
+    return np.sqrt(_total(lambda runs: np.vecdot(runs.mT, runs.mT), block))
 
 
-def overlaps(basis: Array, first: Array, second: Array) -> list[Array]:
-    """basis·firstᵀ and basis·secondᵀ, in one pass over `basis`. All three hold vectors as rows."""
-
-    def term(rows: slice) -> Array:
-        return np.asarray(basis[:, rows] @ np.vstack([first[:, rows], second[:, rows]]).T)
-
-    return np.hsplit(
-        _total(term, basis.shape[1], (len(basis), len(first) + len(second))), [len(first)]
-    )
-
-
-def combine(first: Array, of_first: Array, second: Array, of_second: Array) -> Array:
-    """firstᵀ·of_first + secondᵀ·of_second."""
-    of_first, of_second = of_first.astype(first.dtype), of_second.astype(first.dtype)
-    out = np.empty((first.shape[1], of_first.shape[1]), first.dtype)
-
-    def fill(rows: slice) -> None:
-        np.matmul(first[:, rows].T, of_first, out=out[rows])
-        out[rows] += second[:, rows].T @ of_second
-
-    _each(fill, len(out))
-    return out
-
-
-def project_off(block: Array, basis: Array, out: Array) -> Array:
-    """Write the part of `block` outside the orthonormal rows of `basis`, and return basis·block."""
-    shape = (len(basis), block.shape[1])
-    inside = _total(lambda rows: basis[:, rows] @ block[rows], len(block), shape)
-    small = inside.astype(basis.dtype)
-    _each(
-        lambda rows: np.subtract(block[rows], basis[:, rows].T @ small, out=out[rows]), len(block)
-    )
-    return inside
+def project_off(block: Array, basis: Array) -> None:
+    """Keep only the part of `block` outside the orthonormal columns of `basis`."""
+    block -= times(basis, overlaps(basis, block))

@@ -33,8 +33,6 @@ STOPS = {
     ),
 }
 
-_PATIENT_ROUNDS = 30
-
 
 def run(study: Study) -> Rounds[None]:
     if study.components is None:
@@ -51,7 +49,7 @@ def resume(study: Study, solver: Davidson, fresh: int) -> None:
     """Start from the last solve's vectors, if there was one, and from some random columns."""
     if (start := study.start) is not None:
         block = np.hstack([start, solver.block[:, :fresh]])[:, : block_width(study.plan.k)]
-        solver.block = np.linalg.qr(block)[0].astype(solver.block.dtype, order="C")
+        solver.block = np.linalg.qr(block)[0].astype(solver.block.dtype)
         solver.blind = False
 
 
@@ -98,7 +96,7 @@ def _iterate(study: Study) -> Rounds[Eigenpairs]:
                 "Create it again with a larger --max-rounds or --tol, or a smaller -k.",
             )
         # Components that are noise settle slowly, and must not use up the rounds.
-        solver.hurried |= solver.products >= _PATIENT_ROUNDS and plan.k - solver.settled > 3
+        solver.hurried |= 2 * (earlier + solver.products) >= plan.max_rounds
         try:
             if not (yield from multiply(study, solver)):
                 return _converged_part(study, solver, "watch")
@@ -111,8 +109,8 @@ def multiply(study: Study, solver: Davidson) -> Rounds[bool]:
     """One round of products. It returns false if a site answers no more."""
     proposed, trace = solver.block[:, : columns_left(study)], study.totals.trace
     dtype, sizes = proposed.dtype.type, (study.space, len(study.plan.sites))
-    # On wide data the coarse rounding also keeps the questions apart, which the sites' watch needs.
-    rounded = round_block(proposed, "i1" if study.dim > study.n_rows else "i2")
+    # Rounding leaves the rows' span. The wider the data, the more columns it takes to undo that.
+    rounded = round_block(proposed, "i1" if 1 < study.dim / study.n_rows < 32 else "i2")
     question = {
         "block": rounded,
         "single": np.array(dtype == np.float32, np.uint8),
