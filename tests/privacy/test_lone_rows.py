@@ -127,8 +127,9 @@ def test_two_sites_are_refused_unless_both_accept_that_each_sees_the_other(clust
     assert b.audit()
 
 
-def test_the_watch_stops_before_a_row_of_wide_counts_comes_out():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(6))
+def test_the_watch_stops_before_a_row_of_wide_counts_comes_out(seed):
+    rng = np.random.default_rng(seed)
     rates = rng.gamma(1, 2, (3, 2000))
     parts = [rng.poisson(rates[rng.integers(3, size=100)]).astype(float) for _ in range(3)]
     parts[1][0] = secret = rng.poisson(rng.gamma(1, 3, 2000))

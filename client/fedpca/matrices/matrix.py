@@ -54,6 +54,7 @@ class Matrix(ABC):
 
     #: Whether blocks with one entry for each row are cheap to move to the data.
     rows_at_hand = True
+    _last_totals: tuple[Array, Array, Array] | None = None
 
     @property
     def single(self) -> bool:
@@ -87,6 +88,17 @@ class Matrix(ABC):
     @abstractmethod
     def row_totals(self, center: Array, weight: Array) -> Array:
         """For each row, its squares in Z·diag(weight), and its missing cells where weight ≠ 0."""
+
+    def kept_row_totals(self, center: Array, weight: Array) -> Array:
+        """`row_totals`, which the watch and the scores both need."""
+        last = self._last_totals
+        if not (last and np.array_equal(last[0], center) and np.array_equal(last[1], weight)):
+            last = self._last_totals = center, weight, self.row_totals(center, weight)
+        return last[2].copy()
+
+    def select(self, columns: Array) -> "Matrix | None":
+        """Some columns as a matrix of their own, where that is cheap."""
+        return None
 
     def gap_bits(self, rows: Array) -> Array:
         """For these rows, in rising order, a bit for each missing cell, the lowest bit first."""

@@ -12,6 +12,8 @@ from fedpca_common.linalg.eigensolver import Eigenpairs, is_narrow, polish, solv
 from fedpca_common.linalg.operator import Operator
 from fedpca_common.threads import one_blas_thread
 
+_THINNING, _LEAST_SAMPLE = 12, 4000
+
 
 class Standardized(Operator):
     """Z = (X[:, columns] − center)·weight, with 0 in missing cells. As an operator it is ZᵀZ.
@@ -59,10 +61,18 @@ class Standardized(Operator):
         other._center = self._center + self.unscaled(offset[:, None])[:, 0]
         return other
 
+    def thinned(self) -> "Standardized | None":
+        """A sample of the features, if they are many and a product with it is that much cheaper."""
+        chosen = self._columns[::_THINNING]
+        if len(chosen) < _LEAST_SAMPLE or (matrix := self.matrix.select(chosen)) is None:
+            return None
+        weight = self._weight[::_THINNING]
+        return Standardized(matrix, np.arange(len(chosen)), self._center[chosen], weight)
+
     def _weigh(self, block: Array) -> Array:
         if self._unweighted:
             return block
-        weighed: Array = block * self._weight.astype(block.dtype)[:, None]
+        weighed: Array = np.multiply(block, self._weight.astype(block.dtype)[:, None], order="F")
         return weighed
 
     def _to_matrix(self, block: Array) -> Array:
@@ -83,7 +93,7 @@ class Standardized(Operator):
 
     def row_totals(self) -> tuple[Array, Array]:
         """Each row's squared length, and its missing cells among the features with a weight."""
-        squares, missing = self.matrix.row_totals(self._center, self.widen(self._weight)).T
+        squares, missing = self.matrix.kept_row_totals(self._center, self.widen(self._weight)).T
         return squares, missing
 
     def dense(self, dtype: DTypeLike) -> Array:

@@ -27,6 +27,7 @@ _NOTABLE = 0.15
 _HALF = 0.55
 # With fewer rows for each direction, some row stands out by chance.
 _ROWS_PER_ESTIMATE = 4
+_MANY_GAPS = 0.2
 # The scores of the latest questions are kept, up to this many numbers.
 _KEPT_SCORES = 2**20
 
@@ -54,8 +55,8 @@ def allows_scores(study: Study[Any, Any], scores: Array, overlaps: Array, step: 
     asked = scratch.get("asked", 0) + scores.shape[1]
 
     if study.limits.max_leverage < 1:
-        carrying = _carrying(study, np.hstack([known, fresh]), leverage, asked / study.pooled_rows)
-        if carrying:
+        white, mean = np.hstack([known, fresh]), asked / study.pooled_rows
+        if carrying := _carrying(study, white, leverage, mean, _lengths(study)):
             _remember(study, np.unique(carrying))
 
     width = min(_KEPT_SCORES // len(scores), past.shape[1] + scores.shape[1])
@@ -79,12 +80,28 @@ def restart(study: Study[Any, Any]) -> None:
     }
 
 
-def _carrying(study: Study[Any, Any], white: Array, leverage: Array, mean: float) -> list[int]:
+def _lengths(study: Study[Any, Any]) -> Array:
+    """Squared lengths against their mean, and at least 1. A long row shows in a sum sooner.
+
+    Many gaps make any long row look strange until they are refilled, so those rows count as 1.
+    """
+    squares, missing = study.rows.row_totals()
+    lengths = np.maximum(squares / max(squares.mean(), 1e-300), 1)
+    return np.where(missing > _MANY_GAPS * study.rows.dim, 1, lengths)
+
+
+def _carrying(
+    study: Study[Any, Any], white: Array, leverage: Array, mean: float, lengths: Array
+) -> list[int]:
     """The rows of which a sum could be over the limit, once a third site has taken its own away."""
     n, most = len(white), study.limits.max_leverage
     # A third site lacks this many rows for each of this site's.
     unknown = 1 + (study.pooled_rows - n) / n * (1 - 1 / (len(study.plan.sites) - 1))
-    (high,), carrying = np.nonzero(leverage > _NOTABLE + mean / 2), []
+    (high,), carrying = np.nonzero(leverage * lengths > _NOTABLE + mean / 2), []
+
+    def carries(own: float, rest: float) -> bool:
+        return own > mean + _EXCESS and own > most * (own + rest)
+
     for row in high:
         # The direction that is most this row's, at each of the site's rows.
         along = white @ white[row]
@@ -93,15 +110,28 @@ def _carrying(study: Study[Any, Any], white: Array, leverage: Array, mean: float
             (along[high] > 0.95 * np.sqrt(along[row] * _squares(white[high]))) & (high != row)
         ]
         rows = np.append(row, twins[np.argsort(-along[twins])[:1]])
-        own, rest = leverage[rows].sum(), (along @ along - along[rows] @ along[rows]) / along[row]
-        alone = own > mean + _EXCESS and own > most * (own + rest)
+        along_row, along[rows] = along[row], 0
+        own, rest = leverage[rows].sum(), along @ along / along_row
+        shown, beside = float(leverage[rows] @ lengths[rows]), along**2 @ lengths / along_row
+        alone = carries(own, rest) or (
+            carries(shown, beside) and carries(shown * _strangeness(study, int(row), along), beside)
+        )
         # A copy at another site would have as much again, and the two would add up in step.
         paired = 4 * leverage[row]
-        copied = leverage[row] < _HALF and paired > most * (paired + unknown * rest)
+        copied = _NOTABLE + mean / 2 < leverage[row] < _HALF and paired > most * (
+            paired + unknown * rest
+        )
         # Of two sites, the other one has that copy already.
         if alone or (copied and len(study.plan.sites) > 2):
             carrying += list(rows)
     return carrying
+
+
+def _strangeness(study: Study[Any, Any], row: int, others: Array) -> float:
+    """The share of a row outside this sum of the others. One that is merely far out has little."""
+    sums = study.rows.loadings(np.column_stack([np.arange(len(others)) == row, others]))
+    gram = sums.T @ sums
+    return float(1 - gram[0, 1] ** 2 / max(gram[0, 0] * gram[1, 1], 1e-300))
 
 
 def _window(scratch: Arrays, overlaps: Array, shape: tuple[int, ...]) -> tuple[Array, Array, Array]:
@@ -149,7 +179,8 @@ def allows_weights(study: Study[Any, Any], weights: Array, gram: Array) -> bool:
     if study.limits.max_leverage < 1:
         sizes = np.sqrt(np.maximum(np.diag(gram), 1e-300))
         white = weights @ (_whitening(gram / sizes / sizes[:, None], 1e-12) / sizes[:, None])
-        if carrying := _carrying(study, white, _squares(white), len(gram) / study.pooled_rows):
+        mean, alike = len(gram) / study.pooled_rows, np.ones(len(white))
+        if carrying := _carrying(study, white, _squares(white), mean, alike):
             _remember(study, np.unique(carrying))
     return "watched" not in study.memory
 
