@@ -246,14 +246,21 @@ def test_a_variant_that_singles_someone_out_is_never_totalled(tmp_path, center):
     assert answers["s000"]["alleles"].shape == (600 - rare,)
 
 
+TOO_LITTLE_VARIANCE = {
+    "scaling/alleles": np.ones(599, "u4"),
+    "scaling/squares": np.full(599, 2**16, "u8"),
+}
+
+
 @pytest.mark.parametrize(
     ("prune", "kind", "changed_kind", "arrays", "cause"),
     [
         (False, "product", "linkage", {}, "plan does not allow"),
         (True, "product", "linkage", {}, "plan does not allow"),
         (True, "counts", None, {"enough": np.array(1)}, "below this site's"),
-        (True, "totals", None, {"frequent/columns": np.arange(599)}, "brings back"),
-        (True, "screen", None, {"scaling/squares": np.ones(599)}, "less variance"),
+        (True, "totals", None, {"frequent/used": np.packbits(np.ones(600, bool))}, "brings back"),
+        (True, "screen", None, {"scaling/squares": np.ones(599, "u8")}, "no spread"),
+        (True, "screen", None, TOO_LITTLE_VARIANCE, "less variance"),
     ],
 )
 def test_a_site_refuses_what_is_off_the_plan(tmp_path, prune, kind, changed_kind, arrays, cause):

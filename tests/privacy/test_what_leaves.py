@@ -7,7 +7,7 @@ import pytest
 from fedpca import RefusedError
 from fedpca.site import connection
 from fedpca_common.arrays import unpack_json
-from fedpca_common.transport.parcel import Assembly, ParcelHeader
+from fedpca_common.transport.parcel import Assembly, ParcelHeader, inflate
 from fedpca_proto.v1 import study_pb2 as pb
 from support.oracles import sin_theta, spiked, svd_pca
 
@@ -38,7 +38,7 @@ class Wiretap(
         for first, *chunks in self.uploads:
             assembly = Assembly(ParcelHeader.from_proto(first.header.parcel))
             for request in chunks:
-                assembly.add(request.chunk)
+                assembly.add(request.chunk or inflate(request.deflated))
             yield assembly.finish()
 
 

@@ -32,7 +32,7 @@ def scaled(cohort: Cohort) -> tuple[pl.DataFrame, Standardized, Array, Array]:
 
 
 def names_of(variants: pl.DataFrame) -> list[str]:
-    return variants.select(lists.NAME).to_series().to_list()
+    return lists.names(variants).to_list()
 
 
 def model_extras(variants: pl.DataFrame, shrinkage: Array) -> dict[str, Array]:

@@ -107,6 +107,8 @@ class Observed:
         left = 1 - np.minimum(self.shares, self._few)[:, None] * prior.signal
         scores, volume = scores / left, volume + np.log(left).sum(axis=1)
 
+        if not self.gaps.rows.size:
+            return scores, volume
         gaps, axes = self.gaps, self.rows.widen(components)
         if k > _MOST_BATCHED:
             for which, row in enumerate(gaps.rows):

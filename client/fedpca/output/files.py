@@ -92,10 +92,13 @@ def write_rows(path: Path, columns: Mapping[str, Array], ids: "pl.DataFrame | No
 
 
 def write_model(folder: Path, model: Model) -> None:
-    import polars as pl
-
     with atomic_file(folder / "model.npz") as file:
         model.write(file)
+
+
+def write_components(folder: Path, model: Model) -> None:
+    import polars as pl
+
     write_scores(
         folder / "components.csv", model.components, pl.DataFrame({"feature": model.features})
     )

@@ -1,6 +1,7 @@
 """The files of each kind of result."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,8 +28,10 @@ def save_study(
 
         sites = labelled(shared.model, sites, options)
     check_inputs(out, [Path(fit.source) for fit in sites.values()])
-    with staged_folder(out, overwrite=options.overwrite) as folder:
-        files.write_model(folder, shared.model)
+    with staged_folder(out, overwrite=options.overwrite) as folder, ThreadPoolExecutor() as pool:
+        # These have a line for each feature. Each waits for the disk while the others compute.
+        large = [pool.submit(files.write_model, folder, shared.model)]
+        large += [pool.submit(files.write_components, folder, shared.model)]
         files.write_summary(folder, shared.summary)
         for name, fit in sites.items():
             own = folder / "sites" / name if len(sites) > 1 else folder
@@ -45,12 +48,14 @@ def save_study(
             from fedpca.output import plink
             from fedpca.output.methods import write_methods
 
-            plink.write_study(folder, sites)
+            large += [pool.submit(plink.write_study, folder, sites)]
             write_methods(folder, list(sites.values()), genetics)
         if options.report:
             from fedpca.output.report.study import write_report
 
             write_report(folder, shared.model, shared.summary, sites, options.color_by, preface)
+        for future in large:
+            future.result()
 
 
 def save_communities(out: Path, fit: GraphFit, *, overwrite: bool) -> None:

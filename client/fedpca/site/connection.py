@@ -24,7 +24,7 @@ from fedpca_common.errors import (
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.protocol.status import Status
 from fedpca_common.transport import wire
-from fedpca_common.transport.parcel import Assembly, Parcel, ParcelHeader, inflate
+from fedpca_common.transport.parcel import Assembly, Parcel, ParcelHeader, deflate, inflate
 from fedpca_proto.v1 import common_pb2, enrollment_pb2, enrollment_pb2_grpc, study_pb2_grpc
 from fedpca_proto.v1 import study_pb2 as pb
 
@@ -275,12 +275,18 @@ class Connection:
         )
         starts, done = SimpleQueue[int](), None
 
+        def piece(chunk: bytes) -> pb.AnswerRequest:
+            """The first answer is the list of features."""
+            if round_number == 1:
+                return pb.AnswerRequest(deflated=deflate(chunk, level=1))
+            return pb.AnswerRequest(chunk=chunk)
+
         def requests() -> Iterator[pb.AnswerRequest]:
             yield pb.AnswerRequest(header=header)
             if length and not resume:
-                yield pb.AnswerRequest(chunk=parcel.body[: wire.SMALL_PARCEL_BYTES].tobytes())
+                yield piece(parcel.body[: wire.SMALL_PARCEL_BYTES].tobytes())
             if length > wire.SMALL_PARCEL_BYTES:
-                yield from (pb.AnswerRequest(chunk=chunk) for chunk in parcel.chunks(starts.get()))
+                yield from map(piece, parcel.chunks(starts.get()))
 
         self._flowing = False
         with self.calling(), ExitStack() as stack:

@@ -123,6 +123,10 @@ class Study(Generic[_Data, _Shared]):
             self._rotation = dim, Rotation(self.secret, dim)
         return self._rotation[1].backward(block) if back else self._rotation[1].forward(block)
 
+    def end_rounds(self) -> None:
+        """Free what only products need."""
+        self._rotation = None
+
     @property
     def trace(self) -> float:
         return float(self.spread @ self.spread)

@@ -1,6 +1,7 @@
 """What both sides compute from genotype totals: PLINK 2's scaling, and the filters."""
 
 from fractions import Fraction
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +21,24 @@ def scaling(alleles: Array, observed: Array) -> tuple[Array, Array]:
     center = alleles / np.maximum(observed, 1)
     variance = center * (1 - center / 2)
     return center, np.divide(1, np.sqrt(variance), out=np.zeros(len(center)), where=variance > 0)
+
+
+class Pooled(NamedTuple):
+    """Each variant over all sites. `squares` are about the centre."""
+
+    observed: Array
+    alleles: Array
+    center: Array
+    weight: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, plan: StudyOptions, observed: Array, alleles: Array, squares: Array) -> Self:
+        """From the totals as they travel."""
+        observed, alleles = observed.astype(np.int64), alleles / ALLELE_UNIT
+        center, weight = scaling(alleles, observed)
+        squares = squares / SQUARE_UNIT - (0 if plan.within_site else alleles * center)
+        return cls(observed, alleles, center, weight, squares)
 
 
 def minor_frequency(alleles: Array, observed: Array) -> Array:

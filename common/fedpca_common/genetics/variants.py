@@ -68,6 +68,10 @@ class Fate(IntEnum):
         return self.name.lower()
 
 
+def names(variants: pl.DataFrame) -> pl.Series:
+    return variants.select(NAME).to_series() if variants["id"].has_nulls() else variants["id"]
+
+
 def count_fates(fate: Array) -> dict[str, int]:
     counts = np.bincount(fate, minlength=len(Fate))
     return {kind.reason: int(counts[kind]) for kind in Fate if kind and counts[kind]}
@@ -125,8 +129,8 @@ def is_unsafe(column: str) -> pl.Expr:
 
 def checked(variants: pl.DataFrame) -> pl.DataFrame:
     """Another party's list, whose text ends up in every site's files."""
-    unsafe = pl.any_horizontal(is_unsafe(column) for column in ("id", "ref", "alt", "contig"))
-    if variants.select(unsafe.any()).item():
+    columns = [variants["id"], *(variants[name].unique() for name in ("ref", "alt", "contig"))]
+    if any(column.to_frame().select(is_unsafe(column.name).any()).item() for column in columns):
         raise ProtocolError("A list of variants has a name that is a formula, or has a blank.")
     return variants
 

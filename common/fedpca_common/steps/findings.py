@@ -10,7 +10,6 @@ SCREEN = Round(
     "screen",
     "for each variant, whether it objects that its calls do not fit its people's ancestry",
     {"objections": "u2[d]"},
-    {"observed": "u4[d]"},
 )
 SCREENED = Notice("screened", "the variants to which no site objects")
 STEPS = {

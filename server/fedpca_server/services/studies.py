@@ -9,7 +9,7 @@ from contextlib import suppress
 from fedpca_common.errors import InputError, ProtocolError, StudyFailedError, some_of
 from fedpca_common.limits import MAX_DEADLINE_DAYS, MAX_LISTED_STUDIES
 from fedpca_common.protocol.plan import Plan
-from fedpca_common.transport.parcel import Parcel, ParcelHeader
+from fedpca_common.transport.parcel import Parcel, ParcelHeader, inflate
 from fedpca_common.transport.wire import HEARTBEAT_SECONDS, SMALL_PARCEL_BYTES
 from fedpca_proto.v1 import study_pb2 as pb
 from fedpca_proto.v1 import study_pb2_grpc
@@ -164,7 +164,7 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
                 if resume or header.length > SMALL_PARCEL_BYTES:
                     heartbeat.now()
                 async for request in requests:
-                    yield request.chunk
+                    yield inflate(request.deflated) if request.deflated else request.chunk
 
             async with Heartbeat(report) as heartbeat:
                 await self._gate.to_the_end(upload.accept(chunks(), self._arrivals, resume=resume))

@@ -60,6 +60,7 @@ class Cohort(Dataset):
         self.variants, idle = screening.screen(
             self.source, files.variants, extract, options.exclude
         )
+        self._screened: dict[int, tuple[pl.DataFrame, pl.DataFrame]] = {}
         #: Doubts about how the file was read, for `check` and for the result.
         self.notes = [
             f"--exclude {file} names no variant of {self.name}, so it left nothing out."
@@ -79,8 +80,15 @@ class Cohort(Dataset):
         """The variants that some study might use, whatever its --autosomes."""
         return screening.remaining(self.source, self.variants)
 
+    def screened(self, autosomes: int = 0) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """All variants with their reasons under this --autosomes, and those that are left."""
+        if autosomes not in self._screened:
+            variants = screening.on_autosomes(self.variants, autosomes)
+            self._screened[autosomes] = variants, screening.remaining(self.source, variants)
+        return self._screened[autosomes]
+
     def offered(self, autosomes: int = 0) -> pl.DataFrame:
-        return screening.remaining(self.source, screening.on_autosomes(self.variants, autosomes))
+        return self.screened(autosomes)[1]
 
     def matrix(self, variants: pl.DataFrame) -> PackedGenotypes:
         store = Dosages if self.calls.dosed else PackedGenotypes
@@ -115,8 +123,7 @@ class Cohort(Dataset):
 
     def describe(self) -> list[str]:
         defaults = StudyOptions()
-        variants = screening.on_autosomes(self.variants, defaults.autosomes)
-        offered = self.offered(defaults.autosomes)
+        variants, offered = self.screened(defaults.autosomes)
         matrix = self.matrix(offered)
         observed, alleles = matrix.moments.count, matrix.moments.count * matrix.moments.mean
         lacking = genetics.lacks_calls(defaults, self.n_rows, observed)

@@ -31,11 +31,14 @@ class Basis:
         if not limits.allows_basis(rows.n_rows, plan.k):
             return RefusedError("This site has too few rows to hide them in a basis.")
         if plan.pooled:
-            pairs = rows.principal_axes(
-                plan.k, tol=_ROUGH_TOLERANCE, max_products=_ROUGH_PRODUCTS, least_gap=_ROUGH_GAP
-            )
-            if not pairs.converged:
-                return RefusedError("This site has no clear basis.")
+            # Components that are strong enough to pass the check show in a sample too.
+            for part, tol in ((rows.thinned(), 10 * _ROUGH_TOLERANCE), (rows, _ROUGH_TOLERANCE)):
+                if part:
+                    pairs = part.principal_axes(
+                        plan.k, tol=tol, max_products=_ROUGH_PRODUCTS, least_gap=_ROUGH_GAP
+                    )
+                    if not pairs.converged:
+                        return RefusedError("This site has no clear basis.")
         else:
             # The angle is the residual over the gap, and the average magnifies it again.
             pairs = rows.principal_axes(plan.k, tol=plan.tol / 10)

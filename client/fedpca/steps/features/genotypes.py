@@ -7,7 +7,7 @@ import numpy as np
 from fedpca.readers.genotypes.cohort import Cohort
 from fedpca.steps.features.introduction import introduce
 from fedpca.steps.features.shared_variants import SharedVariants
-from fedpca.steps.study import Scaling, Study, Turns, receive, take_indices
+from fedpca.steps.study import Scaling, Study, Turns, receive
 from fedpca_common.arrays import Array, Arrays, take
 from fedpca_common.errors import InputError, ProtocolError, some_of
 from fedpca_common.genetics import variants as lists
@@ -44,7 +44,7 @@ def run(study: GenotypeStudy) -> Turns[None]:
     yield from introduce(study, **listing(study.plan, study.dataset))
     notice = yield from receive(AGREED)
     _find(study, notice)
-    _start(study, take_indices(notice, "columns", len(study.shared.variants)))
+    _start(study, narrowed(study, notice, np.arange(len(study.shared.variants))))
 
 
 def conclude(study: GenotypeStudy, outcome: Arrays) -> None:
@@ -73,18 +73,23 @@ def scale(study: GenotypeStudy, used: Array, center: Array, weight: Array) -> No
     study.rows = study.shared.select(used).standardized(center, weight)
 
 
-def narrowed(notice: Arrays, before: Array) -> Array:
+def narrowed(study: GenotypeStudy, notice: Arrays, before: Array) -> Array:
     """A notice can only take variants away."""
-    columns = take_indices(notice, "columns", before[-1] + 1)
-    if not np.isin(columns, before, kind="table").all():
-        raise ProtocolError("The coordinator brings back a variant that was dropped.")
+    bits = np.unpackbits(
+        take(notice, "used", "u", -(-len(study.shared.variants) // 8)).astype("u1")
+    )
+    columns: Array = before[bits[before] > 0]
+    if not 0 < len(columns) == np.count_nonzero(bits):
+        raise ProtocolError(
+            "The coordinator brings back a variant that was dropped, or keeps none."
+        )
     return columns
 
 
 def keep(study: GenotypeStudy, notice: Arrays) -> None:
     """After the totals, go on with only the notice's variants."""
     scaling = study.scaling
-    kept = narrowed(notice, scaling.used)
+    kept = narrowed(study, notice, scaling.used)
     stay = np.searchsorted(scaling.used, kept)
     study.spread = study.spread[stay]
     scale(study, kept, scaling.center[stay], scaling.weight[stay])

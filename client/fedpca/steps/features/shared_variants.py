@@ -28,15 +28,15 @@ class Selection:
     @cached_property
     def counts(self) -> Array:
         """Three rows: the people with 0, 1 and 2 ALT alleles."""
-        counts = self.matrix.counts.T.take(self.columns, axis=1)
-        return np.where(self.swapped, counts[::-1], counts)
+        none, one, two = (column[self.columns] for column in self.matrix.counts.T)
+        return np.array([np.where(self.swapped, two, none), one, np.where(self.swapped, none, two)])
 
     @cached_property
     def observed(self) -> Array:
         observed: Array = self.counts.sum(axis=0)
         return observed
 
-    @property
+    @cached_property
     def alleles(self) -> Array:
         """With dosages they are no whole numbers."""
         moments = self.matrix.moments.select(self.columns)

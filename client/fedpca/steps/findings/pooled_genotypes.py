@@ -13,7 +13,7 @@ from fedpca.steps.features.genotypes import GenotypeStudy, keep
 from fedpca.steps.features.shared_variants import Selection
 from fedpca.steps.findings.finding import Finding, accepts, name_of, settle
 from fedpca.steps.study import Expected, Turns, answer
-from fedpca_common.arrays import Array, Arrays, take
+from fedpca_common.arrays import Array, Arrays
 from fedpca_common.crypto.masking import noise
 from fedpca_common.errors import some_of
 from fedpca_common.genetics import variants as lists
@@ -37,9 +37,9 @@ def run(study: GenotypeStudy) -> Turns[None]:
 
 
 @np.errstate(all="ignore")
-def _objections(study: GenotypeStudy, asked: Arrays) -> Arrays:
+def _objections(study: GenotypeStudy, _: Arrays) -> Arrays:
     used = study.scaling.used
-    own, observed = study.shared.select(used), take(asked, "observed", "u", len(used))
+    own, observed = study.shared.select(used), study.shared.observed
     tests: dict[str, tuple[str, Callable[[], Array]]] = {
         "batch-effect": (
             "differ in frequency from the other sites' far more than ancestry predicts",

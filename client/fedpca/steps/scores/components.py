@@ -16,6 +16,7 @@ from fedpca.model.shrinkage import shrinkage
 from fedpca.steps.guards.aside import WHERE_NAMED, Reason, count_reasons, reasons_of
 from fedpca.steps.study import Study
 from fedpca_common.arrays import Array, Arrays, take
+from fedpca_common.crypto.packing import unit_columns
 from fedpca_common.linalg.eigensolver import polish
 from fedpca_common.linalg.noise import noise_variance
 from fedpca_common.linalg.subspace import fix_signs
@@ -26,8 +27,12 @@ def conclude(study: Study[Any, Any], outcome: Arrays) -> None:
     study.summary = Summary.unpack(take(outcome, "summary", "u", None))
     if not study.plan.orthogonal:
         return
-    turned = take(outcome, "components", "f", study.space, None).astype(np.float64)
-    components = polish(study.rotate(turned, back=True))
+    if "components" in outcome and outcome["components"].dtype.kind == "i":
+        turned = unit_columns(take(outcome, "components", "i", study.space, None), np.float32)
+    else:
+        turned = take(outcome, "components", "f", study.space, None).astype(np.float64)
+    components = polish(study.rotate(turned, back=True).astype(np.float64, copy=False))
+    study.end_rounds()
     if not study.plan.pooled:
         # A feature that no basis holds has loading 0, not the solver's rounding noise.
         components[np.abs(components).max(axis=1) < 1e-10] = 0

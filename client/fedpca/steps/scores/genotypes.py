@@ -24,8 +24,9 @@ from fedpca_common.protocol.summary import SiteSummary
 
 def conclude(study: GenotypeStudy, _: Arrays) -> None:
     plan, cohort, shared, used = study.plan, study.dataset, study.shared, study.scaling.used
-    own, variants, model = shared.select(used), shared.variants[used], _model(study)
-    account = _account(screening.on_autosomes(cohort.variants, plan.autosomes), shared, shared.fate)
+    own, variants = shared.select(used), shared.variants[used]
+    model = _model(study, variants)
+    account = _account(cohort.screened(plan.autosomes)[0], shared, shared.fate)
     dropped = screening.count_reasons(account)
     site = SiteSummary(
         n_rows=study.everyone.n_rows,
@@ -70,10 +71,8 @@ def conclude(study: GenotypeStudy, _: Arrays) -> None:
     study.fit = replace(fit, facts=summary, genetics=genetics, noted=noted)
 
 
-def _model(study: GenotypeStudy) -> Model:
-    scaling = study.scaling
-    variants = study.shared.variants[scaling.used]
-    extras = model_extras(variants, shrinkage_of(study))
+def _model(study: GenotypeStudy, variants: pl.DataFrame) -> Model:
+    scaling, extras = study.scaling, model_extras(variants, shrinkage_of(study))
     if variances := study.summary.explained_variance:
         extras |= score_spread(np.array(variances), study.summary.n_rows)
     kind, features = study.dataset.kind, names_of(variants)
@@ -96,16 +95,13 @@ def _account(variants: pl.DataFrame, shared: SharedVariants, fate: Array) -> pl.
 
 def _in_own_names(weights: Weights, shared: SharedVariants, used: Array) -> Weights | None:
     """The weights for a file whose IDs or strands PLINK would not find in the study's."""
-    alignment = shared.alignment
-    own = shared.own[alignment.rows[used]]
-    names = own.select(lists.NAME).to_series()
-    if not alignment.flipped[used].any() and names.equals(
-        weights.variants.select(lists.NAME).to_series()
-    ):
+    alignment, names = shared.alignment, lists.names(weights.variants)
+    rows = alignment.rows[used]
+    if not alignment.flipped[used].any() and lists.names(shared.own)[rows].equals(names):
         return None
     swapped = alignment.swapped[used]
     return Weights(
-        own,
+        shared.own[rows],
         np.where(swapped[:, None], -weights.components, weights.components),
         np.where(swapped, 2 * weights.observed - weights.alleles, weights.alleles),
         weights.observed,

@@ -16,16 +16,18 @@ from fedpca_common.steps import totals
 def run(study: GenotypeStudy) -> Turns[None]:
     used = study.scaling.used
     yield from answer(totals.CALL_COUNTS, partial(_counts, study, used))
-    used = narrowed((yield from receive(totals.KEPT)), used)
+    used = narrowed(study, (yield from receive(totals.KEPT)), used)
     if (yield from answer_if_asked(totals.FREQUENCY, partial(_frequent, study, used))):
-        used = narrowed((yield from receive(totals.FREQUENT)), used)
+        used = narrowed(study, (yield from receive(totals.FREQUENT)), used)
     set_budget(study, len(used))
     yield from answer(totals.CALL_TOTALS, partial(_totals, study, used))
     notice = yield from receive(totals.SCALING)
-    center, weight, squares = (
-        take(notice, name, "f", len(used)) for name in ("center", "weight", "squares")
+    pooled = frequencies.Pooled.of(
+        study.plan,
+        *(take(notice, name, "u", len(used)) for name in ("observed", "alleles", "squares")),
     )
-    study.learn_spread(squares, weight)
+    study.shared.observed, center, weight = pooled.observed, pooled.center, pooled.weight
+    study.learn_spread(pooled.squares, weight)
     _scale(study, used, center, weight)
 
 

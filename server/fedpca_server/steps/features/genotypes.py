@@ -9,6 +9,7 @@ from fedpca_common.arrays import Array, Arrays
 from fedpca_common.errors import InputError, ProtocolError
 from fedpca_common.genetics import variants as lists
 from fedpca_common.limits import MAX_FEATURES
+from fedpca_common.protocol.rounds import Notice
 from fedpca_common.steps.features import AGREED
 from fedpca_server.steps.features.harmonising import harmonise
 from fedpca_server.steps.study import Study
@@ -49,7 +50,7 @@ def run(study: Study) -> None:
         shared_variants=len(match.variants),
         strands_differ=match.strands_differ,
     )
-    study.announce(AGREED, **arrays, columns=remaining(study))
+    announce_remaining(study, AGREED, **arrays)
 
 
 def remaining(study: Study) -> Array:
@@ -65,4 +66,11 @@ def remaining(study: Study) -> Array:
         )
     study.dim = len(columns)
     study.report(n_features=study.dim, dropped=dropped)
+    return columns
+
+
+def announce_remaining(study: Study, notice: Notice, **arrays: Array) -> Array:
+    """Tell the sites which variants are left, in one bit each, and return those."""
+    columns = remaining(study)
+    study.announce(notice, **arrays, used=np.packbits(study.result["fate"] == lists.Fate.USED))
     return columns

@@ -4,14 +4,13 @@ import numpy as np
 
 from fedpca_common.genetics.variants import Fate
 from fedpca_common.steps.findings import SCREEN, SCREENED
-from fedpca_server.steps.features.genotypes import remaining
+from fedpca_server.steps.features.genotypes import announce_remaining
 from fedpca_server.steps.study import Rounds, Study
 from fedpca_server.steps.totals.genotypes import drop
 
 
 def run(study: Study) -> Rounds[None]:
-    question = {"observed": study.result["observed"].astype(np.uint32)}
-    failed = (yield from study.ask(SCREEN, question, d=study.dim)).total["objections"] != 0
+    failed = (yield from study.ask(SCREEN, d=study.dim)).total["objections"] != 0
     if failed.any():
         drop(study, np.where(failed, Fate.SITE_ARTEFACT, Fate.USED))
-        study.announce(SCREENED, columns=remaining(study))
+        announce_remaining(study, SCREENED)

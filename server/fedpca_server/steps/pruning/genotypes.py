@@ -9,7 +9,7 @@ from fedpca_common.genetics.frequencies import minor_frequency
 from fedpca_common.genetics.variants import Fate
 from fedpca_common.simd.kernels import kernel
 from fedpca_common.steps import pruning
-from fedpca_server.steps.features.genotypes import remaining
+from fedpca_server.steps.features.genotypes import announce_remaining, remaining
 from fedpca_server.steps.pruning.regions import long_range
 from fedpca_server.steps.study import Rounds, Study
 from fedpca_server.steps.totals.genotypes import drop
@@ -29,7 +29,7 @@ def run(study: Study) -> Rounds[None]:
         band = pruning.decode_band(reply.total["band"], plan.prune_window, len(plan.sites))
         _thin(band * band > plan.prune_r2, frequency[part.start :], keep[part.start :])
     drop(study, np.where(keep, Fate.USED, Fate.PRUNED))
-    study.announce(pruning.PRUNED, columns=remaining(study))
+    announce_remaining(study, pruning.PRUNED)
     yield from _drop_regions(study)
 
 
@@ -52,7 +52,7 @@ def _drop_regions(study: Study) -> Rounds[None]:
             f"would have made a component: {some_of(names)}.",
             long_range_ld=names,
         )
-    study.announce(pruning.SPARED, columns=remaining(study))
+    announce_remaining(study, pruning.SPARED)
 
 
 @kernel

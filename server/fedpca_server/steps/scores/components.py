@@ -3,6 +3,7 @@
 import numpy as np
 
 from fedpca_common.arrays import Array
+from fedpca_common.crypto.packing import round_block
 from fedpca_common.errors import InputError
 from fedpca_common.linalg import noise
 from fedpca_common.linalg.eigensolver import is_narrow
@@ -19,12 +20,22 @@ def count_signal(study: Study, values: Array, vectors: Array) -> int:
     return noise.count_signal(values, vectors, trace, n_rows, study.dim, study.probe)
 
 
+def _shortened(study: Study, components: Array) -> Array:
+    """In the narrowest type whose rounding is below the tolerance."""
+    plan = study.plan
+    if not plan.pooled or plan.tol < 1e-5 or is_narrow(study.dim, plan.k):
+        return components
+    # Under the rotation 16 bits are good to 4e-5, which only ill-scaled data would notice.
+    if plan.tol >= 1e-4 and plan.orthogonal and study.kind == "genotypes":
+        return round_block(components, "i2")
+    return components.astype(np.float32)
+
+
 def run(study: Study) -> None:
     components, k = study.components, study.plan.k
     if components is None or not components.size:
         raise InputError("No feature varies, so there are no components.", "Check the data.")
-    rough = study.plan.pooled and study.plan.tol >= 1e-5 and not is_narrow(study.dim, k)
-    study.result["components"] = components.astype(np.float32 if rough else np.float64)
+    study.result["components"] = _shortened(study, components)
     study.report(k=(rank := components.shape[1]))
     if study.average:
         study.report(agreement=study.average.agreement(components).tolist())

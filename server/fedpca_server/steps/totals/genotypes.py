@@ -11,7 +11,7 @@ from fedpca_common.genetics import frequencies
 from fedpca_common.genetics import variants as lists
 from fedpca_common.genetics.variants import Fate
 from fedpca_common.steps import totals
-from fedpca_server.steps.features.genotypes import remaining
+from fedpca_server.steps.features.genotypes import announce_remaining, remaining
 from fedpca_server.steps.products.budget import lowest_budget
 from fedpca_server.steps.study import PooledTotals, Rounds, Study
 from fedpca_server.steps.totals.counts import count
@@ -22,17 +22,15 @@ def run(study: Study) -> Rounds[None]:
         raise InputError(f"A study takes up to {frequencies.MOST_PEOPLE:,} people.", "Use --keep.")
     observed = yield from _filter(study)
     total = (yield from study.ask(totals.CALL_TOTALS, d=study.dim)).total
-    alleles = total["alleles"] / frequencies.ALLELE_UNIT
-    squares = total["squares"] / frequencies.SQUARE_UNIT
-    center, weight = frequencies.scaling(alleles, observed)
-    if not study.plan.within_site:
-        squares -= alleles * center
-    study.result |= {"alleles": alleles, "observed": observed}
+    sums = {"observed": observed.astype(np.uint32)}
+    sums |= {name: total[name] for name in ("alleles", "squares")}
+    pooled = frequencies.Pooled.of(study.plan, **sums)
+    study.result |= {"alleles": pooled.alleles, "observed": observed}
     study.missing = 1 - observed / study.n_rows
     study.budget = lowest_budget(total)
-    study.totals = PooledTotals(np.sqrt(squares) * weight, single=True)
+    study.totals = PooledTotals(np.sqrt(pooled.squares) * pooled.weight, single=True)
     study.report(imputed_cells=int((study.n_rows - observed).sum()))
-    study.announce(totals.SCALING, center=center, weight=weight, squares=squares)
+    study.announce(totals.SCALING, **sums)
 
 
 def _filter(study: Study) -> Rounds[Array]:
@@ -57,12 +55,12 @@ def _filter(study: Study) -> Rounds[Array]:
             strands_differ=True,
         )
     fate[columns] = fates
-    study.announce(totals.KEPT, columns=(kept := remaining(study)))
+    kept = announce_remaining(study, totals.KEPT)
     # In a small study, a variant that is not rare passes --maf too.
     if 2 * study.n_rows * plan.maf > max(study.strictest("min_nonzero"), 1):
         total = (yield from study.ask(totals.FREQUENCY, d=study.dim)).total
         fate[kept[~passes(total["frequent"]).all(axis=0)]] = Fate.LOW_FREQUENCY
-        study.announce(totals.FREQUENT, columns=remaining(study))
+        announce_remaining(study, totals.FREQUENT)
     return np.asarray(counts.observed[fate[columns] == Fate.USED])
 
 
