@@ -126,8 +126,6 @@ def _studies(n: int, d: int, populations: int, work: Path) -> Iterator[Row]:
     if (n, d, populations) in INPUTS["usual"][1:]:
         return
     yield row("exact", "API", call(simulate, folder, "exact", repeats=1))
-    cold = command(*study, "--method", "exact", repeats=1, NUMBA_CACHE_DIR=str(work / "cold"))
-    yield row("exact, cold kernel cache", "CLI", cold)
     yield row("exact, own processes", "CLI", own_processes(beds, work))
     yield from _projections(f"{case}, projection", folder / "pooled.bed", out, work)
 

@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from json import loads
 from pathlib import Path
 
@@ -25,6 +26,7 @@ INPUTS = {
     "tenfold": [(200_000, 5_000, "float32", "spiked")],
 }
 SITES = ("a", "b", "c")
+_ALONE = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 _SCRIPT = """
 import sys, numpy, sklearn.decomposition
@@ -50,13 +52,14 @@ def _row(case: str, ours: Measure, out: Path, peer: Measure, folder: Path, sites
     return Row(case, "CLI", ours, "scikit-learn script", peer, accuracy, summary["rounds"], sent)
 
 
-def own_processes(paths: list[Path], work: Path) -> Measure:
+@contextmanager
+def open_study(work: Path) -> Iterator[None]:
+    """A running coordinator, with the study "timed" among three sites whose homes are in `work`."""
     port, state = free_port(), ("--state", work / "state")
     command("fedpca-coordinator", "init", "--host", "127.0.0.1", "--port", port, *state, repeats=1)
     serve = ["fedpca-coordinator", "serve", "--listen", f"127.0.0.1:{port}", *state]
-    alone = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(serve, env=environment(**alone), **pipes) as daemon:
+    with subprocess.Popen(serve, env=environment(**_ALONE), **pipes) as daemon:
         try:
             daemon.stdout.readline()
             for site in SITES:
@@ -65,17 +68,20 @@ def own_processes(paths: list[Path], work: Path) -> Measure:
                 command("fedpca", "enroll", invite, "--home", work / site, repeats=1)
             plan = ("--sites", ",".join(SITES), "--method", "exact", "--home", work / "a")
             command("fedpca", "create", "timed", *plan, repeats=1)
-
-            def join(site: str, path: Path) -> Measure:
-                place = ("--out", work / f"{site}-out", "--home", work / site)
-                return command("fedpca", "join", "timed", path, "--yes", *place, repeats=1, **alone)
-
-            start = time.perf_counter()
-            with ThreadPoolExecutor(len(SITES)) as pool:
-                peaks = [done.peak_bytes for done in pool.map(join, SITES, paths)]
-            return Measure(time.perf_counter() - start, max(peaks))
+            yield
         finally:
             daemon.terminate()
+
+
+def own_processes(paths: list[Path], work: Path) -> Measure:
+    def join(site: str, path: Path) -> Measure:
+        place = ("--out", work / f"{site}-out", "--home", work / site)
+        return command("fedpca", "join", "timed", path, "--yes", *place, repeats=1, **_ALONE)
+
+    with open_study(work), ThreadPoolExecutor(len(SITES)) as pool:
+        start = time.perf_counter()
+        peaks = [done.peak_bytes for done in pool.map(join, SITES, paths)]
+        return Measure(time.perf_counter() - start, max(peaks))
 
 
 def simulate_arrays(paths: list[Path]) -> tuple[np.ndarray, dict]:
@@ -106,9 +112,6 @@ def _arrays(n: int, d: int, dtype: str, spectrum: str, work: Path) -> Iterator[R
         yield _row(f"{case}, {method}", command(*simulate, method), work / "out", peer, folder)
     if spectrum != "spiked":
         return
-    if n == INPUTS["usual"][0][0]:
-        cold = command(*simulate, "exact", repeats=1, NUMBA_CACHE_DIR=str(work / "cold"))
-        yield _row(f"{case}, exact, cold kernel cache", cold, work / "out", peer, folder)
     apart = own_processes(paths, work)
     yield _row(f"{case}, exact, own processes", apart, work / "a-out", peer, folder, len(SITES))
     mine, fit = call(simulate_arrays, paths, repeats=1), call(fit_array, folder)

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from fedpca.api.embedded import embedded_coordinator
 from fedpca.api.results import Result, Simulation
+from fedpca.matrices.rehearsal import compiling_ahead
 from fedpca.readers.bounds import with_bounds
 from fedpca.readers.dataset import Dataset
 from fedpca.readers.sources import ReadOptions, open_dataset
@@ -39,6 +40,7 @@ class _ReadingForAll(ReadOptions):
     strict: ClassVar[bool] = False
 
 
+@compiling_ahead()
 def simulate(
     data: Sequence[object] | Mapping[str, object],
     *,

@@ -13,6 +13,7 @@ from typing import Any, Self
 import filelock
 
 from fedpca.api.results import Result
+from fedpca.matrices.rehearsal import compiling_ahead
 from fedpca.readers.bounds import with_bounds
 from fedpca.readers.opening import listed
 from fedpca.readers.sources import ReadOptions, open_dataset
@@ -162,6 +163,7 @@ class Site:
         with Journal(self.home.journal) as journal:
             return journal.audit(study)
 
+    @compiling_ahead()
     def join(
         self,
         study: str,

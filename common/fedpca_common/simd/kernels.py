@@ -5,6 +5,7 @@ Kernels release the interpreter lock and are threaded with `threads.map_ranges`.
 """
 
 import hashlib
+import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -20,6 +21,7 @@ from numba.extending import intrinsic
 from numpy.typing import DTypeLike
 
 from fedpca_common.arrays import Array
+from fedpca_common.simd.misses import LISTENERS
 
 LANES = 16
 _STAMPS: dict[str, str] = {}
@@ -34,10 +36,23 @@ class _QuickCache(FunctionCache):
     a dict, must not use this decorator.
     """
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._module = function.__module__
+        # Two processes that store a kernel at once would give one name to the code for different
+        # types, and one's index could then point to the other's code.
+        files: Any = self._cache_file
+        files._data_name = lambda _: files._data_name_pattern.format(number=secrets.randbits(40))
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
+        stored = None
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(sig, target_context)
+            stored = self._load_overload(sig, target_context)
+        if stored is None:
+            for listener in LISTENERS.copy():
+                listener(self._module, [str(kind.dtype) for kind in sig if hasattr(kind, "dtype")])
+        return stored
 
 
 def _stamp(function: Callable[..., Any]) -> str:
