@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
 
 def feature_key(name: str) -> str:
@@ -43,4 +44,10 @@ def level_name(column: str, level: str) -> str:
 
 def positional_names(count: int) -> list[str]:
     """Names for the columns of a file that has none. They count from 0, as pandas does."""
-    return [str(index) for index in range(count)]
+    return list(_numerals(count))
+
+
+@lru_cache(maxsize=1)
+def _numerals(count: int) -> tuple[str, ...]:
+    """Kept, since they would be a tenth of each fit in a cross-validation of a small array."""
+    return tuple(map(str, range(count)))

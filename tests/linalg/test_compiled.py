@@ -8,16 +8,17 @@ from fedpca.matrices import compiled
 from fedpca.matrices.compiled import CompiledMatrix
 
 
+@pytest.mark.parametrize(("offset", "gaps"), [(1e4, 0.2), (0.5, 0)], ids=["centred", "raw"])
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-12)])
 @pytest.mark.parametrize(("n", "d", "width"), [(67, 2309, 16), (531, 45, 19), (3, 5, 1)])
-def test_kernels_equal_numpy(n, d, width, dtype, tolerance, order, monkeypatch):
+def test_kernels_equal_numpy(n, d, width, dtype, tolerance, order, offset, gaps, monkeypatch):
     monkeypatch.setattr(compiled, "_PANEL_BYTES", 0)
     monkeypatch.setattr(compiled, "_FLUSH", 100)
     monkeypatch.setattr(compiled, "_LEAST_COLUMNS", 256)
     rng = np.random.default_rng(0)
-    rows = np.asarray(rng.standard_normal((n, d)) + 1e4, dtype, order=order)
-    rows[:-1][rng.random((n - 1, d)) < 0.2] = np.nan
+    rows = np.asarray(rng.standard_normal((n, d)) + offset, dtype, order=order)
+    rows[:-1][rng.random((n - 1, d)) < gaps] = np.nan
     matrix, exact = CompiledMatrix(rows), rows.astype(np.float64)
     mean, weight = np.nanmean(exact, axis=0), rng.random(d)
     centred = np.nan_to_num(exact - mean)

@@ -1,9 +1,12 @@
 """Compiled products of a large row-major array with strips of a few vectors.
 
-BLAS spends most of such a narrow product on repacking the array. Here eight rows at a time are
-centred into a tile in the first-level cache, and each cell then costs one vector multiply-add.
-`across` and `down` are subtracted from each row and each column, and a NaN counts as 0.
+BLAS spends most of such a narrow product on repacking the array. Here each cell costs one vector
+multiply-add, eight rows at a time. With `offsets`, those rows are first centred into a tile in the
+first-level cache: `across` and `down` are subtracted, and a NaN counts as 0. Without, the cells are
+used where they lie.
 """
+
+from typing import TypeAlias
 
 from fedpca_common.arrays import Array
 from fedpca_common.simd.kernels import kernel
@@ -11,45 +14,48 @@ from fedpca_common.simd.vectors import add, add_scaled, load, prefetch, store, z
 
 _ROWS = 8
 _COLUMNS = 256
-#: The shape of the scratch space that the products need.
+#: The shape of the scratch space that centring needs.
 TILE = (_ROWS, _COLUMNS)
 # The strips' rows for this many columns stay in the second-level cache.
 _SPAN = 2048
 
-
-@kernel
-def _fill(
-    tile: Array,
-    cells: Array,
-    across: Array,
-    down: Array,
-    top: int,
-    rows: int,
-    left: int,
-    width: int,
-) -> None:
-    center = across[left : left + width]
-    for i in range(rows):
-        source, target, offset = cells[top + i, left : left + width], tile[i], down[top + i]
-        for j in range(width):
-            value = source[j] - center[j] - offset
-            target[j] = value if value == value else 0
+#: `across`, `down` and the tile.
+Offsets: TypeAlias = tuple[Array, Array, Array]
+#: Top, bottom, left and right.
+Window: TypeAlias = tuple[int, int, int, int]
 
 
 @kernel
-def times(
-    cells: Array,
-    across: Array,
-    down: Array,
-    window: tuple[int, int, int, int],
-    strips: Array,
-    out: Array,
-    tile: Array,
-) -> None:
-    """Add the product of the window (top, bottom, left, right) with `strips` to `out`.
+def _rows(cells: Array, offsets: Offsets | None, window: Window) -> tuple[Array, ...]:
+    """Eight rows, of which the last is repeated if the window has fewer."""
+    top, bottom, left, right = window
+    if offsets is None:
+        source, first = cells, top
+    else:
+        across, down, source = offsets
+        center = across[left:right]
+        for i in range(bottom - top):
+            line, target, offset = cells[top + i, left:right], source[i], down[top + i]
+            for j in range(right - left):
+                value = line[j] - center[j] - offset
+                target[j] = value if value == value else 0
+        first, left = 0, 0
+    last = first + bottom - top - 1
+    return (
+        source[first, left:],
+        source[min(first + 1, last), left:],
+        source[min(first + 2, last), left:],
+        source[min(first + 3, last), left:],
+        source[min(first + 4, last), left:],
+        source[min(first + 5, last), left:],
+        source[min(first + 6, last), left:],
+        source[last, left:],
+    )
 
-    The rows of `strips` and `out` count from the window's corner.
-    """
+
+@kernel
+def times(cells: Array, offsets: Offsets | None, window: Window, strips: Array, out: Array) -> None:
+    """Add the window's product with `strips` to `out`. Their rows count as those of `cells` do."""
     first, bottom, start, right = window
     stride = cells.shape[1]
     for span in range(start, right, _SPAN):
@@ -57,60 +63,54 @@ def times(
             rows = min(_ROWS, bottom - top)
             for left in range(span, min(span + _SPAN, right), _COLUMNS):
                 width = min(_COLUMNS, right - left)
-                _fill(tile, cells, across, down, top, rows, left, width)
+                x = _rows(cells, offsets, (top, top + rows, left, left + width))
                 below = (top + _ROWS) * stride + left
                 for s in range(len(strips)):
                     strip, target = strips[s], out[s]
                     a = b = c = d = e = f = g = h = zero_like(out)
                     for j in range(width):
+                        v = load(strip, left + j)
+                        a, b = add_scaled(a, x[0][j], v), add_scaled(b, x[1][j], v)
+                        c, d = add_scaled(c, x[2][j], v), add_scaled(d, x[3][j], v)
+                        e, f = add_scaled(e, x[4][j], v), add_scaled(f, x[5][j], v)
+                        g, h = add_scaled(g, x[6][j], v), add_scaled(h, x[7][j], v)
                         prefetch(cells, below + (j >> 5) * stride + (j & 31) * 8)
-                        v = load(strip, left - start + j)
-                        a, b = add_scaled(a, tile[0, j], v), add_scaled(b, tile[1, j], v)
-                        c, d = add_scaled(c, tile[2, j], v), add_scaled(d, tile[3, j], v)
-                        e, f = add_scaled(e, tile[4, j], v), add_scaled(f, tile[5, j], v)
-                        g, h = add_scaled(g, tile[6, j], v), add_scaled(h, tile[7, j], v)
                     sums = (a, b, c, d, e, f, g, h)
                     for i in range(rows):
-                        row = top - first + i
-                        store(target, row, add(load(target, row), sums[i]))
+                        store(target, top + i, add(load(target, top + i), sums[i]))
 
 
 @kernel
 def transposed_times(
-    cells: Array,
-    across: Array,
-    down: Array,
-    window: tuple[int, int, int, int],
-    strips: Array,
-    out: Array,
-    tile: Array,
+    cells: Array, offsets: Offsets | None, window: Window, strips: Array, out: Array
 ) -> None:
     """As `times`, with the window transposed."""
     first, bottom, start, right = window
-    stride = cells.shape[1]
+    stride, zero = cells.shape[1], zero_like(out)
     for span in range(start, right, _SPAN):
         for top in range(first, bottom, _ROWS):
             rows = min(_ROWS, bottom - top)
-            tile[rows:] = 0
-            at, last = top - first, bottom - first - 1
             for left in range(span, min(span + _SPAN, right), _COLUMNS):
                 width = min(_COLUMNS, right - left)
-                _fill(tile, cells, across, down, top, rows, left, width)
+                x = _rows(cells, offsets, (top, top + rows, left, left + width))
                 below = (top + _ROWS) * stride + left
                 for s in range(len(strips)):
                     strip, target = strips[s], out[s]
-                    a, b = load(strip, at), load(strip, min(at + 1, last))
-                    c, d = load(strip, min(at + 2, last)), load(strip, min(at + 3, last))
-                    e, f = load(strip, min(at + 4, last)), load(strip, min(at + 5, last))
-                    g, h = load(strip, min(at + 6, last)), load(strip, min(at + 7, last))
+                    a = load(strip, top)
+                    b = load(strip, top + 1) if rows > 1 else zero
+                    c = load(strip, top + 2) if rows > 2 else zero
+                    d = load(strip, top + 3) if rows > 3 else zero
+                    e = load(strip, top + 4) if rows > 4 else zero
+                    f = load(strip, top + 5) if rows > 5 else zero
+                    g = load(strip, top + 6) if rows > 6 else zero
+                    h = load(strip, top + 7) if rows > 7 else zero
                     for j in range(width):
+                        u = add_scaled(load(target, left + j), x[0][j], a)
+                        u = add_scaled(add_scaled(u, x[1][j], b), x[2][j], c)
+                        u = add_scaled(add_scaled(u, x[3][j], d), x[4][j], e)
+                        u = add_scaled(add_scaled(u, x[5][j], f), x[6][j], g)
+                        store(target, left + j, add_scaled(u, x[7][j], h))
                         prefetch(cells, below + (j >> 5) * stride + (j & 31) * 8)
-                        u, v = load(target, left - start + j), zero_like(out)
-                        u, v = add_scaled(u, tile[0, j], a), add_scaled(v, tile[1, j], b)
-                        u, v = add_scaled(u, tile[2, j], c), add_scaled(v, tile[3, j], d)
-                        u, v = add_scaled(u, tile[4, j], e), add_scaled(v, tile[5, j], f)
-                        u, v = add_scaled(u, tile[6, j], g), add_scaled(v, tile[7, j], h)
-                        store(target, left - start + j, add(u, v))
 
 
 @kernel

@@ -61,6 +61,11 @@ class Matrix(ABC):
         """Whether float32 products are faster, and safe from overflow."""
         return False
 
+    @property
+    def thrifty(self) -> bool:
+        """Whether a product's cost lies in its columns, and not in the pass over the cells."""
+        return False
+
     @cached_property
     def moments(self) -> Moments:
         return self.measure()

@@ -39,6 +39,10 @@ class SparseMatrix(Matrix):
         self.shape = (int(array.shape[0]), int(array.shape[1]))
         self._adjusted: tuple[Array, Array, Array] | None = None
 
+    @property
+    def thrifty(self) -> bool:
+        return True
+
     def _totals(self, shift: Array) -> Array:
         """By column: stored entries, missing ones, and the sum and squares of entries − shift."""
         columns = self.array.indices

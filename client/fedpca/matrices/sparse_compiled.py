@@ -21,6 +21,10 @@ _FLUSH = 8192
 
 
 class CompiledSparse(SparseMatrix):
+    @property
+    def thrifty(self) -> bool:
+        return False
+
     @cached_property
     def single(self) -> bool:
         """The vectors, not the entries, fill the cache, so float32 pays for float64 data too."""

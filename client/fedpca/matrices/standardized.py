@@ -25,7 +25,7 @@ class Standardized(Operator):
         self.matrix = matrix
         self.n_rows, width = matrix.shape
         self.dim = len(columns)
-        self.single = matrix.single
+        self.single, self.thrifty = matrix.single, matrix.thrifty
         self._columns = columns
         self._in_place = np.array_equal(columns, np.arange(width))
         self._weight = weight
@@ -162,7 +162,7 @@ class _Gram(Operator):
     """Z·Zᵀ, which has the same non-zero eigenvalues as ZᵀZ."""
 
     def __init__(self, rows: Standardized, center: Array, weight: Array) -> None:
-        self.dim, self.single = rows.n_rows, rows.single
+        self.dim, self.single, self.thrifty = rows.n_rows, rows.single, rows.thrifty
         self._matrix, self._center, self._weight = rows.matrix, center, weight
 
     def apply(self, block: Array) -> Array:

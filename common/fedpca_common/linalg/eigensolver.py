@@ -130,6 +130,8 @@ class Davidson:
         self._earlier: Eigenpairs | None = None
         #: Set this to get blocks twice as wide, which take fewer products but more columns.
         self.hurried = False
+        #: Set this to spend no column on pairs that are not wanted.
+        self.sparing = False
         self.products = 0
         self.converged = False
         self.residual = 0.0
@@ -193,10 +195,9 @@ class Davidson:
         elif done:
             self.converged, self.settled = True, min(k, rank)
         else:
-            # Pairs that are not wanted speed up slow ones, which pays where columns are cheap.
-            narrow = self._width < block_width(k)
+            # Pairs that are not wanted speed up the others only while those are slow.
             swift = self.residual < min(before / 5, _NEARLY)
-            if (narrow or swift) and (unsettled < k).any():
+            if (self.sparing or swift) and (unsettled < k).any():
                 unsettled = unsettled[unsettled < k]
             self._propose(residuals, unsettled[: min(width, self._dim - size)])
 
@@ -336,6 +337,7 @@ def solve(
             if len(pairs.values) == k and not _needs_double(pairs.values, k, tol):
                 return replace(pairs, precision=np.float32)
         return solve_dense(operator.dense(np.float64), k)
+    width = width or block_width(k) // (2 if operator.thrifty and not least_gap else 1)
     solver = Davidson(operator.dim, k, tol, single=operator.single, width=width)
     while not solver.converged and solver.products < max_products:
         solver.absorb(solver.block, operator.apply(solver.block))

@@ -11,11 +11,13 @@ from fedpca_common.arrays import Array
 class Operator(ABC):
     """A symmetric positive semi-definite matrix A of shape (dim, dim).
 
-    `single` says that float32 products are faster and safe from overflow.
+    `single` says that float32 products are faster and safe from overflow. `thrifty` says that a
+    product's cost lies in its columns, and not in the pass over the data.
     """
 
     dim: int
     single: bool = False
+    thrifty: bool = False
 
     @abstractmethod
     def apply(self, block: Array) -> Array:

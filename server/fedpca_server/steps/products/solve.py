@@ -84,6 +84,7 @@ def _iterate(study: Study) -> Rounds[Eigenpairs]:
         single=study.totals.single,
         guess=guess,
     )
+    solver.sparing = choose_width(study) < block_width(plan.k)
     resume(study, solver, 6)
     earlier = 0 if study.start is None else study.summary.product_rounds
     while not solver.converged:

@@ -86,6 +86,7 @@ def _solve_roughly(study: Study, estimates: list[Eigenpairs]) -> Rounds[None]:
     k = study.plan.k
     width = min(k + 2, block_width(k))
     solver = Davidson(study.space, k, study.plan.tol, width=width, single=study.totals.single)
+    solver.sparing = width < block_width(k)
     products.resume(study, solver, 2)
     try:
         for _ in range(_ROUGH_PRODUCTS):
