@@ -174,9 +174,9 @@ class PackedGenotypes(Matrix):
         center, weight = np.array(center, np.float64), np.array(weight, np.float64)
 
         def share(start: int, stop: int) -> Array:
-            totals, table = np.zeros(self.shape[0], np.complex128), np.empty(256, np.complex128)
+            totals, tables = np.zeros(self.shape[0], complex), np.empty((4, 256), complex)
             for part, panel in self._panels(start, stop):
-                kernels.row_totals(panel, center[part], weight[part], table, totals)
+                kernels.row_totals(panel, center[part], weight[part], tables, totals)
             return totals
 
         totals = reduce(np.add, map_ranges(share, self.shape[1], BUNDLE))

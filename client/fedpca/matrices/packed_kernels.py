@@ -153,24 +153,27 @@ def transposed_times(panel: Array, center: Array, block: Array, tables: Array, o
 
 
 @kernel
-def row_totals(panel: Array, center: Array, weight: Array, table: Array, out: Array) -> None:
+def row_totals(panel: Array, center: Array, weight: Array, tables: Array, out: Array) -> None:
     """Add each person's squares, and as an imaginary part the missing calls that have a weight."""
-    for group in range(-(-len(center) // 4)):
-        table[0], size = 0, 1
-        for variant in range(4 * group, 4 * group + 4):
-            mean, scale = (
-                (center[variant], weight[variant]) if variant < len(center) else (0.0, 0.0)
-            )
-            for code in range(3, -1, -1):
-                term = complex(((2, 0, 1, 0)[code] - mean) ** 2 * scale * scale, 0)
-                if code == 1:
-                    term = 1j if scale else 0j
-                for low in range(size):
-                    table[code * size + low] = table[low] + term
-            size *= 4
-        line = panel[group]
+    for first in range(0, len(panel), 4):
+        for slot in range(4):
+            table, size = tables[slot], 1
+            table[0] = 0
+            for variant in range(4 * (first + slot), 4 * (first + slot) + 4):
+                mean = scale = 0.0
+                if variant < len(center):
+                    mean, scale = center[variant], weight[variant]
+                for code in range(3, -1, -1):
+                    term = complex(((2, 0, 1, 0)[code] - mean) ** 2 * scale * scale, 0)
+                    if code == 1:
+                        term = 1j if scale else 0j
+                    for low in range(size):
+                        table[code * size + low] = table[low] + term
+                size *= 4
+        a, b, c, d = panel[first], panel[first + 1], panel[first + 2], panel[first + 3]
         for person in range(len(out)):
-            out[person] += table[line[person]]
+            left = tables[0, a[person]] + tables[1, b[person]]
+            out[person] += left + (tables[2, c[person]] + tables[3, d[person]])
 
 
 @kernel

@@ -9,6 +9,11 @@ BASIS = Round(
     {"basis": "f8[d,k]", "rows": "i8"},
     masked=False,
 )
+READY = Round(
+    "ready",
+    "with many features, whether it has clear top directions of its own that its limits let it use",
+    {"objection": "u8"},
+)
 GLANCE = Round(
     "glance",
     "a rough sketch of its own top directions (its basis) under the secret rotation, or noise if "
@@ -35,4 +40,4 @@ CHECK = Round(
 
 READABLE = Step("average.readable", (BASIS,))
 MASKED = Step("average.masked", (SKETCH, ORDER))
-CHECKED = Step("average.checked", (GLANCE, CHECK))
+CHECKED = Step("average.checked", (READY, GLANCE, CHECK))

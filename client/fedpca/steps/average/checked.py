@@ -15,14 +15,17 @@ from fedpca_common.errors import RefusedError
 from fedpca_common.linalg import proof
 from fedpca_common.linalg.averaging import rough_probe, rough_width
 from fedpca_common.linalg.eigensolver import polish
-from fedpca_common.steps.average import CHECK, GLANCE
+from fedpca_common.steps.average import CHECK, GLANCE, READY
 
 
 def run(study: Study[Any, Any]) -> Turns[None]:
     basis = Basis(study)
 
-    def glance(asked: Arrays) -> Arrays:
+    def ready(_: Arrays) -> Arrays:
         """An objection is a random number, so the sum does not say how many sites object."""
+        return {"objection": noise(()) if isinstance(basis.found, RefusedError) else words(0)}
+
+    def glance(asked: Arrays) -> Arrays:
         packing, shape = Packing.of(asked), (study.space, rough_width(study.space, study.plan.k))
         study.budget.spend(shape[1])
         if isinstance(basis.found, RefusedError):
@@ -41,5 +44,6 @@ def run(study: Study[Any, Any]) -> Turns[None]:
             "bound": fixedpoint.encode(np.array([bound]), study.trace),
         }
 
+    yield from answer_if_asked(READY, ready)
     if (yield from answer_if_asked(GLANCE, glance)):
         yield from answer_if_asked(CHECK, check)

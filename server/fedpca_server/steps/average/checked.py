@@ -6,13 +6,15 @@ from fedpca_common.crypto import fixedpoint
 from fedpca_common.crypto.packing import Packing, round_block, unit_columns
 from fedpca_common.linalg import averaging, proof
 from fedpca_common.linalg.eigensolver import polish
-from fedpca_common.steps.average import CHECK, GLANCE
+from fedpca_common.steps.average import CHECK, GLANCE, READY
 from fedpca_server.steps.products.budget import is_roomy
 from fedpca_server.steps.products.solve import count_columns
 from fedpca_server.steps.study import Rounds, Study
 
 # Below this agreement on any component the check has no chance, so its round is saved.
 _PLAIN_DISAGREEMENT = 0.8
+# A sketch of this many numbers takes longer to send than a round that may save it.
+_LARGE_SKETCH = 2**18
 
 
 def run(study: Study) -> Rounds[None]:
@@ -30,6 +32,8 @@ def _glance(study: Study) -> Rounds[averaging.Average | None]:
     """The check and the refinement make up for a rough average."""
     k, dim, sites = study.plan.k, study.space, len(study.plan.sites)
     shape = dim, averaging.rough_width(dim, k)
+    if dim * shape[1] >= _LARGE_SKETCH and (yield from study.ask(READY)).total["objection"]:
+        return None
     # A random column has the squared length k/dim inside a basis, on average.
     packing = Packing.choose(min(1, np.sqrt((2 * k + 30) / dim)), 1e-3 / np.sqrt(dim), dim, sites)
     total = (yield from study.ask(GLANCE, packing.question(), m=packing.words(shape))).total
