@@ -24,7 +24,8 @@ def _count_links(
     for node in range(start, stop):
         own = labels[node]
         for slot in range(offsets[node], offsets[node + 1]):
-            links[own, labels[neighbours[slot]]] += weights[slot] if len(weights) else 1
+            at = np.uint64(slot)
+            links[own, labels[neighbours[at]]] += weights[at] if len(weights) else 1
 
 
 def count_links(network: Network, labels: Array, k: int, weights: Array) -> Array:

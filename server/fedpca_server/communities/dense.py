@@ -14,7 +14,7 @@ import numpy as np
 
 from fedpca_common.arrays import Array
 from fedpca_server.communities import weights
-from fedpca_server.communities.fit import Fit
+from fedpca_server.communities.fit import CHANCE, Fit
 from fedpca_server.communities.kmeans import kmeans
 from fedpca_server.communities.multilevel import compact
 from fedpca_server.communities.network import Network
@@ -29,7 +29,10 @@ class Dense:
     """Entry i, j of `residuals` has the mean `scales[i] · scales[j]` times that of its block."""
 
     def __init__(self, residuals: Array, scales: Array) -> None:
-        self._residuals = residuals / (residuals.std() or 1)
+        spread = math.sqrt(np.square(residuals).sum(dtype=float)) / math.sqrt(
+            len(scales) * (len(scales) - 1)
+        )
+        self._residuals = residuals / np.float32(spread or 1)
         self._scales = (scales / np.sqrt(np.mean(scales**2)))[:, None]
 
     @classmethod
@@ -37,7 +40,7 @@ class Dense:
         """None unless the weights are the similarities of nearly all pairs, or dense counts."""
         n, given = network.n, network.given_weights
         similar = flat and weights.is_complete(network)
-        if not similar and (2 * len(given) < n * n or (given % 1).any()):
+        if not similar and (len(given) < 0.4 * n * n or (given % 1).any()):
             return None
         matrix, rows = np.zeros((n, n), np.float32), np.repeat(np.arange(n), network.degrees)
         if similar:
@@ -72,7 +75,7 @@ class Dense:
         points = block @ axes[:, order[: k - 1]] / self._scales * math.sqrt(n)
         return kmeans(np.ascontiguousarray(points, np.float32), k, rng)
 
-    def fit(self, labels: Array, k: int) -> tuple[Fit, Array]:
+    def fit(self, labels: Array, k: int, even: bool = False) -> tuple[Fit, Array]:
         """The fit from this start, and its mean for each pair of communities."""
         scales, n = self._scales, len(labels)
         beliefs, before, edges = np.eye(k)[labels], np.zeros((n, k)), n * (n - 1) / 2
@@ -80,17 +83,23 @@ class Dense:
             scaled, earlier = beliefs * scales, before * scales
             image = self._residuals @ scaled.astype(np.float32)
             shares, masses = beliefs.mean(axis=0), (scaled * scales).mean(axis=0)
-            pairs = 2 * edges * np.outer(masses, masses)
+            # No node is paired with itself.
+            own = scaled * scales
+            pairs = n * n * np.outer(masses, masses) - own.T @ own
             doubt = np.diag(masses) - scaled.T @ scaled / n
             means = (seen := scaled.T @ image) / (pairs + 1)
             # Beliefs have followed the noise, which adds its echo to the sums that they weigh.
             for _ in range(3):
                 echo = n * doubt @ means @ (earlier.T @ scaled)
                 means = (seen - (echo + echo.T) / 2) / (pairs + 1)
+            if even:
+                contrast = np.eye(k) - 1 / k
+                gap = (means * pairs * contrast).sum() / (pairs * contrast**2).sum()
+                means, shares = max(gap, k / math.sqrt(n)) * contrast, np.full(k, 1 / k)
             explained = (pairs * means**2).sum() / (2 * edges)
             noise = max(1 - explained, 1e-3)
             sums = image - n * earlier @ means @ doubt
-            scores = scales * (sums @ means - n * scales * (means**2 @ masses) / 2) / noise
+            scores = scales * (sums @ means - scales * ((n * masses - own) @ means**2) / 2) / noise
             scores += np.log(shares + 1e-9)
             new = np.exp((scores - scores.max(axis=1, keepdims=True)).clip(-60))
             before, beliefs = beliefs, new / new.sum(axis=1, keepdims=True)
@@ -100,8 +109,20 @@ class Dense:
         gain = -edges / 2 * math.log(max(1 - (means * seen).sum() / edges + explained, 1e-6))
         gain += edges / 2 * np.trace(np.linalg.matrix_power(means @ doubt, 2)) / noise
         gain -= (before * np.log((before + 1e-30) / (shares + 1e-30))).sum()
-        gain -= k * (k - 1) / 4 * math.log(edges) + k - 1
+        gain -= 1 if even else k * (k - 1) / 4 * math.log(edges) + k - 1
         return Fit(beliefs.argmax(axis=1), beliefs.max(axis=1), gain), means
+
+    def halve(self, rng: np.random.Generator, chosen: Array) -> tuple[float, Array]:
+        """A part of the chosen nodes, by their own noise, and its promise: 1 is beyond chance."""
+        nodes = np.flatnonzero(chosen)
+        inner, scales = self._residuals[np.ix_(nodes, nodes)], self._scales[nodes].astype("f4")
+        level = scales * scales.T
+        np.fill_diagonal(level, 0)
+        part = Dense(inner - level * (np.vdot(inner, level) / np.vdot(level, level)), scales[:, 0])
+        fit = part.fit(part.spectral_start(2, 2, rng), 2)[0]
+        return (fit.evidence + CHANCE) / (2 * CHANCE) if fit.k > 1 else -np.inf, nodes[
+            fit.labels > 0
+        ]
 
     def best(self, starts: Iterable[Array], k: int | None) -> Fit:
         return max((self._merging(labels, k) for labels in starts), key=lambda fit: fit.evidence)

@@ -1,7 +1,5 @@
 """The three methods, from a graph to its partition."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from fedpca_common.arrays import Array
@@ -30,10 +28,6 @@ def detect(graph: Graph, options: CommunityOptions) -> Partition:
     search = Search(network, components, options)
     fit = search.spectral() if options.method == "spectral" else search.auto()
     k, spectrum = options.k or fit.k, search.spectrum
-    if not search.structure:
-        # Labels that chance has drawn are no better than a guess.
-        shares = np.bincount(fit.labels)[fit.labels] / network.n
-        fit = replace(fit, confidence=np.minimum(fit.confidence, shares), links=None)
     vectors, values = spectrum.vectors[:, : max(k, 2)], spectrum.values[: spectrum.converged]
     return _described(
         network, components, fit, k, vectors, values, spectrum.threshold, search.structure

@@ -8,16 +8,17 @@ import numpy as np
 from fedpca_common.arrays import Array
 from fedpca_common.communities.graph import Graph
 from fedpca_common.errors import ProtocolError
-from fedpca_common.simd.elementwise import load_quarter
-from fedpca_common.simd.kernels import LANES, kernel
+from fedpca_common.simd.kernels import LANES, as_vectors, kernel
 from fedpca_common.simd.vectors import add, add_scaled, load, prefetch, store, zero_like
+from fedpca_common.threads import map_ranges
 from fedpca_server.communities.pieces import map_pieces
 
 #: Stands for the weights of an unweighted graph, so that a kernel has one signature.
 NO_WEIGHTS = np.empty(0, np.float32)
 
-#: How many edges ahead a kernel starts to fetch a neighbour's row.
-LOOKAHEAD = 32
+#: How many edges ahead a kernel starts to fetch a neighbour's row. Beyond the cache, it takes
+#: this many requests under way to keep the memory busy.
+LOOKAHEAD = 192
 
 #: From this many edges a graph counts as large, and gets no more work than it seems to need.
 LARGE = 100_000
@@ -48,10 +49,12 @@ def _count_degrees(counts: Array, later: Array, degrees: Array) -> bool:
 @kernel
 def _mirror(counts: Array, values: Array, later: Array, free: Array, out: Array) -> None:
     """Put each edge's value in both its rows. With no values, put the node at the other end."""
-    edge = 0
+    edge, last = 0, len(later) - 1
     for node in range(len(counts)):
         own = free[node]
         for slot in range(own, own + counts[node]):
+            prefetch(free, later[np.uint64(min(edge + LOOKAHEAD, last))])
+            prefetch(out, free[later[np.uint64(min(edge + LOOKAHEAD // 2, last))]])
             other = later[edge]
             out[slot] = values[edge] if len(values) else other
             out[free[other]] = values[edge] if len(values) else node
@@ -79,6 +82,7 @@ def _sum_inside(
     for node in range(start, stop):
         own, total = labels[node], 0.0
         for slot in range(offsets[node], offsets[node + 1]):
+            prefetch(labels, neighbours[np.uint64(min(slot + LOOKAHEAD, len(neighbours) - 1))])
             weight = weights[np.uint64(slot)] if len(weights) else 1.0
             total += weight * (labels[neighbours[np.uint64(slot)]] == own)
         out[node] = total
@@ -97,13 +101,13 @@ def _multiply(
     start: int,
     stop: int,
 ) -> None:
-    strips, last = block.shape[1] // LANES, len(neighbours) - 1
+    strips, last = block.shape[1], len(neighbours) - 1
     for node in range(start, stop):
         for strip in range(strips):
             first, second = zero_like(block), zero_like(block)
             for slot in range(offsets[node], offsets[node + 1]):
                 ahead = neighbours[np.uint64(min(slot + LOOKAHEAD, last))]
-                prefetch(block, (ahead * strips + strip) * LANES)
+                prefetch(block, ahead * strips + strip)
                 row = load(block, neighbours[np.uint64(slot)] * strips + strip)
                 # Two sums take turns, so that an addition need not wait for the one before.
                 if len(weights):
@@ -114,34 +118,6 @@ def _multiply(
             result = add_scaled(zero_like(block), scale[node], add(first, second))
             result = add_scaled(result, own, load(block, at))
             store(out, at, add_scaled(result, kept, load(out, at)))
-
-
-@kernel
-def _multiply_narrow(
-    offsets: Array,
-    neighbours: Array,
-    weights: Array,
-    block: Array,
-    scale: Array,
-    own: float,
-    kept: float,
-    out: Array,
-    start: int,
-    stop: int,
-) -> None:
-    last, sums = len(neighbours) - 1, np.empty(LANES, np.float32)
-    for node in range(start, stop):
-        first = second = zero_like(block)
-        for slot in range(offsets[node], offsets[node + 1]):
-            prefetch(block, neighbours[np.uint64(min(slot + LOOKAHEAD, last))] * NARROW)
-            row = load_quarter(block, neighbours[np.uint64(slot)])
-            if len(weights):
-                first, second = second, add_scaled(first, weights[np.uint64(slot)], row)
-            else:
-                first, second = second, add(first, row)
-        store(sums, 0, add(first, second))
-        for at in range(NARROW):
-            out[node, at] = scale[node] * sums[at] + own * block[node, at] + kept * out[node, at]
 
 
 class Network:
@@ -173,6 +149,29 @@ class Network:
         read.weights = (values * (scale / max(read.variance, 0.1))).astype(np.float32)
         read.strengths = self.row_sums(read.weights)
         return read
+
+    @property
+    def flattery(self) -> float:
+        """The evidence that belief propagation may find in a random graph with these degrees.
+
+        It takes the graph for a tree, which is wrong where edges are likely: among hubs, or
+        anywhere in a dense graph.
+        """
+        squares = np.square(self.weights).sum(dtype=float) or len(self.neighbours)
+        likely = min((np.square(self.strengths).sum() / self.strengths.sum()) ** 2 / squares, 0.999)
+        return float(self.n * (likely / (1 - likely)) ** 2 / 2)
+
+    def within(self, chosen: Array) -> tuple["Network | None", Array]:
+        """The graph of the chosen nodes, and those of them that have an edge in it."""
+        graph = self._graph
+        lower = np.repeat(np.arange(self.n, dtype=np.uint32), graph.counts)
+        kept = np.flatnonzero(chosen[lower] & chosen[graph.later])
+        nodes, ends = np.unique((lower[kept], graph.later[kept]), return_inverse=True)
+        counts, later = np.bincount(ends[0], minlength=len(nodes)), ends[1].astype(np.uint32)
+        weights = None if graph.weights is None else graph.weights[kept]
+        return Network(Graph(counts.astype(np.uint32), later, weights)) if len(
+            kept
+        ) else None, nodes
 
     @property
     def directed(self) -> bool:
@@ -227,9 +226,10 @@ class Network:
         kept: float = 0.0,
     ) -> None:
         """out = diag(scale)·A·block + own·block + kept·out, for float32 blocks."""
+        shape, cuts = (self.n, -1, min(block.shape[1], LANES)), self.cuts
+        block, out = as_vectors(block.reshape(shape)), as_vectors(out.reshape(shape))
         arguments = self.offsets, self.neighbours, weights, block, scale, own, kept, out
-        product = _multiply_narrow if block.shape[1] == NARROW else _multiply
-        map_pieces(lambda start, stop: product(*arguments, start, stop), self.cuts)
+        map_ranges(lambda a, b: _multiply(*arguments, cuts[a], cuts[b]), len(cuts) - 1)
 
 
 def _checked_degrees(graph: Graph) -> Array:

@@ -14,7 +14,8 @@ from fedpca_common.arrays import Array
 from fedpca_common.simd.kernels import kernel
 from fedpca_common.simd.vectors import prefetch
 from fedpca_server.communities.fit import Fit
-from fedpca_server.communities.network import LOOKAHEAD, Network
+from fedpca_server.communities.network import LARGE, LOOKAHEAD, Network
+from fedpca_server.communities.pieces import map_pieces
 
 _TRUST_IN_START = 0.9
 _TOLERANCE = 2e-3
@@ -142,6 +143,69 @@ def _sweep(
             odds[seen[at], 0] = odds[seen[at], 1] = 0
 
 
+@kernel
+def _decide(
+    offsets: Array,
+    neighbours: Array,
+    weights: Array,
+    labels: Array,
+    gains: Array,
+    priors: Array,
+    pull: Array,
+    seen: Array,
+    chosen: Array,
+    confidence: Array,
+    start: int,
+    stop: int,
+) -> None:
+    """Each node's likeliest community, if all its neighbours' are right.
+
+    `gains` and `priors` have each community's log odds for an edge to it, and without any.
+    """
+    last = len(neighbours) - 1
+    for node in range(start, stop):
+        found = 0
+        for slot in range(offsets[node], offsets[node + 1]):
+            prefetch(labels, neighbours[np.uint64(min(slot + LOOKAHEAD, last))])
+            label = labels[neighbours[np.uint64(slot)]]
+            seen[np.uint64(found)] = label
+            found += pull[label] == 0
+            pull[label] += weights[np.uint64(slot)] if len(weights) else np.float32(1)
+        best, most, second = labels[node], np.float32(-1e30), np.float32(0)
+        for at in range(found):
+            label = seen[np.uint64(at)]
+            odds, pull[label] = priors[label] + pull[label] * gains[label], 0
+            best = label if odds > most else best
+            most, second = max(odds, most), max(min(odds, most), second)
+        # Each rival is counted as the strongest, and all that have no edge as one.
+        chosen[node], lead = best, most - second
+        confidence[node] = 1 if lead > 20 else 1 / (1 + found * np.exp(-lead))
+
+
+def _staying(network: Network, labels: Array, volumes: Array) -> float:
+    chance = min(np.square(volumes).sum(), 1 - 1e-9)
+    inside = network.inside(labels, network.weights).sum() / network.strengths.sum()
+    return float(np.clip((inside - chance) / (1 - chance), 1e-3, 1 - 1e-4))
+
+
+def _beyond_doubt(network: Network, labels: Array) -> Fit | None:
+    """Where next to no node is in doubt, messages would only repeat the labels."""
+    n, volumes = network.n, np.bincount(labels, network.strengths) / network.strengths.sum()
+    staying = _staying(network, labels, volumes)
+    gains = np.log1p(staying / (1 - staying) / volumes).astype(np.float32)
+    model = labels.astype(np.uint32), gains, np.log(np.bincount(labels) / n).astype(np.float32)
+    chosen, confidence = np.empty(n, np.int64), np.empty(n, np.float32)
+
+    def decide(start: int, stop: int) -> None:
+        room = np.zeros(len(gains), "f4"), np.empty(len(gains) + 1, "u4")
+        rows = network.offsets, network.neighbours, network.weights
+        _decide(*rows, *model, *room, chosen, confidence, start, stop)
+
+    map_pieces(decide, network.cuts)
+    doubt = max(1 - confidence.mean(), np.mean(chosen != labels))
+    return Fit(chosen, confidence, math.inf) if doubt < 5 * _TOLERANCE else None
+
+
 def fit_planted(network: Network, labels: Array, *, held: bool = False) -> Fit:
     """Refine hard labels. Communities that little supports die out, unless sizes are `held`.
 
@@ -155,8 +219,7 @@ def fit_planted(network: Network, labels: Array, *, held: bool = False) -> Fit:
     leaders[:, 0], beliefs[:, 0] = labels, 1
     volumes = np.bincount(labels, network.strengths) / whole
     shares = np.stack((np.bincount(labels) / n, volumes, volumes), axis=1)
-    chance = min(np.square(shares[:, 1]).sum(), 1 - 1e-9)
-    staying = (network.inside(labels, network.weights).sum() / whole - chance) / (1 - chance)
+    staying = _staying(network, labels, volumes)
     rows = network.offsets, network.neighbours, network.weights, network.reverse, network.strengths
     room = np.zeros((k, 2)), np.empty(k, np.uint32), np.empty((network.degrees.max(), 5))
     for _ in range(int(np.clip(6e6 / slots, 4, 60))):
@@ -175,7 +238,8 @@ def polished(network: Network, labels: Array) -> Fit:
 
     One λ for all is hard on small, loose groups. Those that it would halve keep their nodes.
     """
-    fit, sizes = fit_planted(network, labels, held=True), np.bincount(labels)
+    fit = _beyond_doubt(network, labels) if len(network.neighbours) > 2 * LARGE else None
+    fit, sizes = fit or fit_planted(network, labels, held=True), np.bincount(labels)
     kept = (2 * np.bincount(fit.labels, minlength=len(sizes)) < sizes)[labels]
     kept &= fit.labels != labels
     confidence = np.where(kept, 1 - fit.confidence, fit.confidence)

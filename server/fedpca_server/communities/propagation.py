@@ -5,7 +5,8 @@ degrees, two nodes are linked in proportion to both degrees and to the affinity 
 communities. With one distribution for all, that is the degree-corrected block model. With a mean
 for each community (`by_degree`), a degree is evidence of a community, and where the fitted
 dispersion vanishes it is the plain block model. So one set of equations serves both, and their
-likelihoods can be compared.
+likelihoods can be compared. With `even`, communities have one size and one affinity. That leaves
+a single number to learn, which a signal near the detection threshold can still pay for.
 
 Nodes are updated in batches. Within one, all read the old beliefs, so threads cannot change the
 result. Between them, beliefs and the field of the non-edges move on, which keeps a sweep from
@@ -97,18 +98,26 @@ class _DegreeModel:
 
 
 def propagate(
-    network: Network, labels: Array, k: int, *, by_degree: bool = False, marks: Marks = _NO_MARKS
+    network: Network,
+    labels: Array,
+    k: int,
+    *,
+    by_degree: bool = False,
+    even: bool = False,
+    marks: Marks = _NO_MARKS,
 ) -> Fit:
     """Refine hard labels into each node's probability of each of k communities.
 
-    It ends when the beliefs settle, the likelihood stalls, or a fit by degree is far from plain.
+    It ends when the beliefs settle, the likelihood stalls or swings, or a fit by degree is far
+    from plain.
     """
-    run = _Propagation(network, labels, k, by_degree, marks)
+    run = _Propagation(network, labels, k, by_degree, marks, even=even)
     work = len(network.neighbours) * k * padded(k)
     for sweep in range(int(np.clip(2e10 / work, 30, 300))):
         if run.sweep() < _TOLERANCE:
             break
-        if sweep > 20 and abs(run.history[-1] - run.history[-11]) < 0.2:
+        last, before = np.array(run.history[-10:]), run.history[-20:-10]
+        if sweep > 20 and abs(last.mean() - np.mean(before)) < max(0.2, np.diff(last).std() / 2):
             break
         if by_degree and sweep > 10 and run.degrees.excess > 4 * _PLAIN:
             break
@@ -135,8 +144,9 @@ class _Propagation:
         by_degree: bool,
         marks: Marks,
         quick: bool = False,
+        even: bool = False,
     ) -> None:
-        self._by_degree, self._marks, self._quick = by_degree, marks, quick
+        self._by_degree, self._marks, self._quick, self._even = by_degree, marks, quick, even
         self._network, self._k, self._width = network, k, padded(k)
         slots = len(network.neighbours)
         room = _SPARSE_FACTOR_BYTES if slots < _SPARSE_DEGREE * network.n else _FACTOR_BYTES
@@ -195,10 +205,17 @@ class _Propagation:
         """Fit the affinities to the links, and the degrees' distributions to the beliefs."""
         pooled, mix = links.sum(axis=0), links.sum(axis=(1, 2), keepdims=True) / links.sum() + 1e-9
         self._pooled = blocks.affinity(pooled).clip(1e-5, 1e5)
+        moments, k = self._moments, self._k
+        if self._even:
+            moments = moments.mean(axis=1, keepdims=True).repeat(k, axis=1)
+            # Below the detection threshold beliefs would fade, and could not come back.
+            least = 1.05 / math.sqrt(max(moments[2, 0] / moments[1, 0] - 1, 2))
+            staying = np.clip((k * np.trace(pooled) / pooled.sum() - 1) / (k - 1), least, 0.999)
+            self._pooled = 1 - staying + staying * k * np.eye(k)
+        self.degrees = _DegreeModel.fitted(moments, self._by_degree)
         liking = (links / mix + len(links)) / (pooled + len(links))
         self._affinity = self._rows(len(links) * self._k)
         self._affinity[:, : self._k] = (self._pooled * liking).reshape(-1, self._k)
-        self.degrees = _DegreeModel.fitted(self._moments, self._by_degree)
 
     def _prior(self) -> Array:
         """Non-edges count against a community, in proportion to the edges that it expects."""
@@ -275,7 +292,11 @@ class _Propagation:
         # The Bayesian information criterion, for the affinities that the fit is free to choose.
         k, beliefs = self._k, self._beliefs[:, : self._k]
         free = k * (k - 1) / 2 + (len(self._links) - 1) * (k * (k + 1) / 2 - 1)
-        gain -= free / 2 * math.log(len(self._network.neighbours) / 2) + k - 1
+        if self._even:
+            volumes = self._moments[1]
+            gain += (volumes @ self._pooled @ volumes / volumes.sum() - volumes.sum()) / 2 - 1
+        else:
+            gain -= free / 2 * math.log(len(self._network.neighbours) / 2) + k - 1
         labels, plain = beliefs.argmax(axis=1), self.degrees.excess < _PLAIN
         confidence = np.take_along_axis(beliefs, labels[:, None], 1)[:, 0]
         return Fit(labels, confidence, gain, self._links.sum(axis=0), plain)

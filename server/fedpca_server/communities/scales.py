@@ -11,13 +11,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedpca_common.arrays import Array
-from fedpca_server.communities.multilevel import Level, compact, local_moves
+from fedpca_server.communities.multilevel import Level, compact, cores, local_moves
 from fedpca_server.communities.network import LARGE
 
 # Real graphs have groups within groups, and each split saves about what it costs to name. So one
 # counts only if it saves this much more.
 _NAMING = 1.25
 _MOST_RESOLUTIONS = 6
+# Among fewer groups, pairs that stand out cannot be told from the rest.
+_MANY = 16
 # Up to this many groups are merged pair by pair, in a dense matrix.
 _MOST_PAIRED = 800
 
@@ -54,8 +56,9 @@ def _sum(terms: Array | list[float], whole: float) -> float:
 
 
 def _score(level: Level) -> float:
-    one = level.contracted(np.zeros(level.n, np.uint32))
-    return _sum(_terms(level).sum(axis=0), level.whole) - float(_terms(one)[0, 0])
+    whole = np.array([level.whole])
+    one = _own_terms(level, whole, whole, np.array([level.n_nodes]))
+    return _sum(_terms(level).sum(axis=0), level.whole) - float(one[0])
 
 
 def score_of(nodes: Level, labels: Array) -> float:
@@ -129,7 +132,8 @@ def _split(nodes: Level, labels: Array, rng: np.random.Generator) -> Array:
     weights = nodes.weights[inner] if len(nodes.weights) else nodes.weights
     volumes = np.bincount(nodes.sources[inner], weights if len(weights) else None, nodes.n) + 1e-6
     volumes /= np.sqrt(np.bincount(labels, volumes))[labels]
-    apart = Level(offsets, nodes.neighbours[inner], weights, volumes, nodes.sizes, nodes.simple)
+    neighbours = nodes.neighbours[inner]
+    apart = replace(nodes, offsets=offsets, neighbours=neighbours, weights=weights, volumes=volumes)
     parts = local_moves(apart, apart.whole, rng)
     homes, terms = np.empty(parts.max() + 1, np.int64), _terms(nodes.contracted(labels))
     homes[parts], changes = labels, -terms
@@ -138,22 +142,62 @@ def _split(nodes: Level, labels: Array, rng: np.random.Generator) -> Array:
     return compact(np.where(taken[labels], parts + len(terms), labels))
 
 
+def is_flat(level: Level) -> bool:
+    """Whether no two groups are linked more than chance links some pair of them."""
+    slots = np.flatnonzero(level.weights > 2.5)
+    ends = np.searchsorted(level.offsets, slots, "right") - 1, level.neighbours[slots]
+    rate = max(1 - level.inside.sum() / level.whole, 1e-12) / level.whole
+    seen, expected = level.weights[slots], rate * level.volumes[ends[0]] * level.volumes[ends[1]]
+    surprise = seen * np.log(seen / expected) - seen + expected
+    return not (surprise[seen > expected] > 2 * math.log(level.n) + 5).any()
+
+
 @dataclass(frozen=True)
 class Scale:
-    """`labels` have this `score`. `fine` has the groups as the moves gave them."""
+    """`labels` have this `score`. `fine` has the groups as the moves gave them.
+
+    `flat` says that the graph is known to have no other scale.
+    """
 
     labels: Array
     fine: Array
     score: float
+    flat: bool = False
 
 
-def best_scale(nodes: Level, rng: np.random.Generator, least: int = 1) -> Scale:
+def best_scale(
+    nodes: Level, rng: np.random.Generator, least: int = 1, thorough: bool = True
+) -> Scale:
     """The partition of the highest score, among those of at least `least` communities."""
+    if len(nodes.neighbours) <= 2 * LARGE:
+        return _searched(nodes, rng, least, thorough)
+    # A large graph is searched with groups of nodes that stay together at any scale.
+    resolution = 2.0
+    for _ in range(_MOST_RESOLUTIONS):
+        level = nodes.contracted(homes := cores(nodes, resolution, rng))
+        resolution = max(_fitting_resolution(level), resolution)
+        loose = level.inside * level.whole < resolution * np.square(level.volumes)
+        if level.n >= least and not (loose & (level.sizes > math.sqrt(nodes.n))).any():
+            break
+        resolution *= max(1, least / level.n)
+    if level.n < least:
+        return _searched(nodes, rng, least)
+    top, labels = level, homes
+    for _ in range(3):
+        groups = top.moved(np.arange(top.n), resolution / top.whole, top.order(rng))
+        top, labels = top.contracted(groups), groups[labels]
+        if top.n >= max(least, _MANY) and is_flat(top) and (score := _score(top)) > 0:
+            return Scale(labels, labels, score, flat=True)
+    found = _searched(level, rng, least, thorough)
+    return Scale(found.labels[homes], found.fine[homes], found.score)
+
+
+def _searched(nodes: Level, rng: np.random.Generator, least: int, thorough: bool = False) -> Scale:
     resolution, tried, before = 1.0, 0, -math.inf
     best = Scale(np.arange(nodes.n), np.arange(nodes.n), -math.inf)
-    while tried < _MOST_RESOLUTIONS and resolution < 4 * nodes.n:
+    while tried < _MOST_RESOLUTIONS and resolution < 4 * nodes.n_nodes:
         labels = local_moves(nodes, resolution, rng)
-        for _ in range(min(400_000 // len(nodes.neighbours), 3)):
+        for _ in range(min(400_000 // (len(nodes.neighbours) + 1), 3) * thorough):
             labels = local_moves(nodes, resolution, rng, labels)
         level = nodes.contracted(labels)
         if level.n < least:
@@ -162,7 +206,7 @@ def best_scale(nodes: Level, rng: np.random.Generator, least: int = 1) -> Scale:
         unions = _pruned(level, resolution, rng)
         chosen = unions[labels]
         score = unsplit = _score(level.contracted(unions))
-        if score > 0 and len(nodes.neighbours) <= 2 * LARGE:
+        if score > 0 and thorough and nodes.n == nodes.n_nodes:
             score = score_of(nodes, chosen := _split(nodes, chosen, rng))
         if chosen.max() + 1 < least:
             chosen = labels

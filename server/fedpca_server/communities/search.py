@@ -7,9 +7,9 @@ noise, the full model spends its freedom on cores and hubs, so there the planted
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -19,17 +19,19 @@ from fedpca_server.communities import blocks, scales, weights
 from fedpca_server.communities.components import Components
 from fedpca_server.communities.dense import Dense
 from fedpca_server.communities.direction import fit_by_direction
-from fedpca_server.communities.fit import Fit, fill_empty
+from fedpca_server.communities.even import EVEN_CHANCE, Even
+from fedpca_server.communities.fit import CHANCE, Fit, best
 from fedpca_server.communities.kmeans import kmeans
 from fedpca_server.communities.multilevel import Level, compact
 from fedpca_server.communities.network import LARGE, Network
 from fedpca_server.communities.planted import fit_planted, polished
 from fedpca_server.communities.propagation import can_mark, propagate, propagate_alone
+from fedpca_server.communities.regrouping import Regrouping, halve
 from fedpca_server.communities.spectrum import leading
+from fedpca_server.communities.stability import tempered
 
 # Up to this many edges times communities, propagation is cheap enough to try several starts.
 _SMALL = 300_000
-_MORE_STARTS = 3
 _FEW_NODES, _FEW_COMMUNITIES = 30, 5
 _FEW_IN_ALL = 1000
 # Communities of fewer nodes are too small for beliefs to judge.
@@ -37,12 +39,6 @@ _TINY = 15
 # The squared relative spread of degrees within communities, beyond chance, that shows hubs.
 _HUBS = 0.2
 _MOST_IN_FULL_MODEL = 48
-# Evidence that the search alone can wring from noise.
-_CHANCE = 5
-
-
-def _best(*fits: Fit) -> Fit:
-    return max(fits, key=lambda fit: fit.evidence)
 
 
 def judged(network: Network, labels: Array, k: int) -> Fit:
@@ -59,20 +55,22 @@ class Search:
     def __init__(self, network: Network, components: Components, options: CommunityOptions) -> None:
         self._bare, self._components, self._k = network, components, options.k
         self._rng, self.structure = np.random.default_rng(options.seed), True
-        counts = weights.as_counts(network)
-        self._flat = weights.is_flat(counts)
-        self._read(weights.as_excess(network) if self._flat else counts)
+        read, self._flat = weights.as_suited(network)
+        self._read(read)
 
     def _read(self, network: Network) -> None:
         self._network = network
         # The two modes are no communities, so only groups that link inwards count.
         self._inwards = self._components.sides is not None
-        self.spectrum = leading(network, self._k, self._rng, inwards=self._inwards)
+        self.spectrum = leading(
+            network, self._k, self._rng, self._components.sides, glance=self._is_large
+        )
         self.__dict__.pop("_scale", None)
 
     def _widen(self) -> None:
         if self._k is None and self.spectrum.is_full:
-            self.spectrum = leading(self._network, None, self._rng, self._inwards, wide=True)
+            sides = self._components.sides
+            self.spectrum = leading(self._network, None, self._rng, sides, wide=True)
 
     def spectral(self) -> Fit:
         if self._k and (grouped := self._components.grouped(self._k)):
@@ -86,6 +84,10 @@ class Search:
             k = blocks.best_number(links, np.bincount(labels))
         fit = judged(self._network, self._cluster(k), k) if k > 1 else Fit.whole(self._network.n)
         self.structure = self._stands_out(fit)
+        if not self.structure:
+            # Labels that chance has drawn are no better than a guess.
+            shares = np.bincount(fit.labels)[fit.labels] / self._network.n
+            fit = Fit(fit.labels, np.minimum(fit.confidence, shares), fit.evidence)
         return self._finished(fit)
 
     def auto(self) -> Fit:
@@ -121,10 +123,26 @@ class Search:
             return None
         starts = [self._merged(labels) if k else labels for labels in (scale.labels, scale.fine)]
         starts = [start for start in starts if start.max() < most]
-        fit = dense.best([*starts, dense.spectral_start(k, most, self._rng)], k)
-        self.structure = fit.k > 1 and fit.evidence > _CHANCE
-        # Beliefs that have faded say less than the start did.
-        return replace(fit, labels=starts[0].astype(np.int64)) if k and not self.structure else fit
+        spectral = dense.spectral_start(k, most, self._rng)
+        fit = dense.best([*starts, spectral], k)
+        # A few large counts can pass for a tiny community.
+        tiny = np.sort(np.bincount(fit.labels, minlength=2))[-2] < _TINY
+        self.structure = fit.k > 1 and fit.evidence > (4 if tiny else 1) * CHANCE
+        if self.structure:
+            moves = Regrouping(
+                self._network,
+                partial(dense.halve, self._rng),
+                lambda labels, count: dense.fit(labels, count)[0],
+                self._rng,
+            )
+            fit = self._regrouped(fit, moves)
+        even = Even(
+            lambda count: dense.spectral_start(count, most, self._rng),
+            lambda labels, count: dense.fit(labels, count, even=True)[0],
+            min(most, self._bare.n // 4),
+        )
+        fit, self.structure = even.against(fit, self.structure, k)
+        return fit
 
     def _merged(self, labels: Array) -> Array:
         return scales.merged_to(Level.of(self._network), labels, self._k or 1, self._rng)
@@ -147,8 +165,6 @@ class Search:
             self.structure = True
             return Fit(sides.astype(np.int64), np.ones(len(sides), np.float32), 0.0)
         if self._k:
-            if not self.structure and fit.k < self._k:
-                fit = replace(fit, labels=self._merged(self._scale.labels).astype(np.int64))
             return fit.filled(self._k)
         if not self.structure:
             fit = Fit.whole(self._network.n)
@@ -168,16 +184,17 @@ class Search:
             return propagate_alone(self._network, self._cluster(k), k)
         planted = self._planted()
         if self._is_real:
-            return planted
+            return self._tempered(planted)
         if self._scale.score <= 0 or not self._is_large or self.spectrum.values[1] < 0:
             self._widen()
         crisp = planted.confidence.mean() > 0.95
         crisp &= np.bincount(planted.labels).max() < 0.75 * len(planted.labels)
-        least = 0 if self._scale.score > 0 or crisp else _CHANCE
+        tiny = crisp and len(planted.labels) < _TINY * planted.k
+        least: float = 0 if self._scale.score > 0 or crisp else CHANCE
+        least += 0 if tiny or self.spectrum.sure_outliers > 1 else self._network.flattery
         found = planted.k > 1 and planted.evidence > least
         # The planted model's evidence is that of a sparse graph.
         sparse = self._network.variance > 0.8 or self._inwards or planted.k > _MOST_IN_FULL_MODEL
-        tiny = crisp and len(planted.labels) < _TINY * planted.k
         fits = [planted] if found and (sparse or tiny) else []
         for k in self._numbers(planted.k if found else None):
             if k > _MOST_IN_FULL_MODEL or self._inwards:
@@ -185,33 +202,46 @@ class Search:
             else:
                 start = compact(planted.labels) if found and planted.k <= k else None
                 fits.append(self._full(k, start))
-        fit = _best(*fits) if fits else Fit.whole(self._network.n)
+        fit = best(*fits, k=self._k) if fits else Fit.whole(self._network.n)
         self.structure = (found and fit.evidence > 0) or self._stands_out(fit)
-        if self._k is None:
-            return self._grown(fit) if self.structure else fit
-        seen = max(self.spectrum.sure_outliers, 2)
-        if self._k - _MORE_STARTS <= seen < self._k and self._degrees_vary and not self._inwards:
-            grown = self._grown(self._full(seen)) if self._is_small(self._k) else fit
-            fit = _best(fit, grown) if grown.k == self._k else fit
+        if self.structure:
+            is_planted = fit.links is None
+
+            def refit(labels: Array, k: int) -> Fit:
+                rivals = [fit_planted(self._network, labels)] if is_planted else []
+                if not is_planted or (k <= _FEW_COMMUNITIES and not self._inwards):
+                    rivals += self._from_starts(k, [labels])
+                return best(*rivals, k=self._k)
+
+            fit = self._regrouped(fit, self._moves(refit, by_degree=not self._inwards))
+        even = Even(
+            lambda count: self.spectrum.cluster(count, self._rng, inwards=True),
+            lambda labels, count: propagate(self._network, labels, count, even=True),
+            min(self.spectrum.vectors.shape[1], _MOST_IN_FULL_MODEL, self._bare.n // 4),
+            EVEN_CHANCE + self._network.flattery + CHANCE * self._degrees_vary,
+        )
+        fit, self.structure = even.against(fit, self.structure, self._k)
         return fit
 
-    def _grown(self, fit: Fit) -> Fit:
-        """Add communities that the spectrum hides: up to k, or while the evidence rises."""
-        network, most = self._network, self._k or _MOST_IN_FULL_MODEL
-        while fit.links is not None and fit.k < most and self._is_small(fit.k):
-            labels = compact(fit.labels).astype(np.int64)
-            means = np.bincount(labels, network.strengths) / np.bincount(labels)
-            surprise = (network.strengths - means[labels]) / np.sqrt(means[labels])
-            uneven = labels == np.bincount(labels, np.square(surprise) - 1).argmax()
-            sparsest = (labels == means.argmin()) & (self._rng.random(network.n) < 0.5)
-            starts = [
-                np.where(new, fit.k, labels) for new in (uneven & (surprise < -0.5), sparsest)
-            ]
-            more = _best(*self._from_starts(fit.k + 1, starts))
-            if more.k <= fit.k or (self._k is None and more.evidence < fit.evidence + _CHANCE):
-                break
-            fit = more
-        return fit
+    def _tempered(self, fit: Fit) -> Fit:
+        """Beliefs are enough only where the graph has these communities and no other scale."""
+        network, scale = self._network, self._scale
+        flat = scale.flat or scales.is_flat(Level.of(network).contracted(scale.labels))
+        if flat and (self._k is None or self._k > scale.labels.max()):
+            return fit
+        if self._is_large and self._k is None:
+            # The glance at the spectrum was not enough.
+            self.spectrum = leading(network, None, self._rng, self._components.sides)
+        return tempered(network, fit, self._k, self._rng)
+
+    def _moves(self, refit: Callable[[Array, int], Fit], by_degree: bool = False) -> Regrouping:
+        halves = partial(halve, self._bare, self._components.sides, self._rng)
+        return Regrouping(self._network, halves, refit, self._rng, by_degree)
+
+    def _regrouped(self, fit: Fit, moves: Regrouping) -> Fit:
+        if (k := self._k or fit.k) >= _MOST_IN_FULL_MODEL or not self._is_small(k // 4):
+            return fit
+        return moves.held_to(fit, k) if self._k else moves.grown(fit, _MOST_IN_FULL_MODEL)
 
     def _is_small(self, k: int) -> bool:
         return len(self._network.neighbours) // 2 * k <= _SMALL or self._network.n <= _FEW_IN_ALL
@@ -235,6 +265,8 @@ class Search:
         spectrum, strengths = self.spectrum, self._network.strengths
         several = spectrum.trails or spectrum.sure_outliers > (self._k or math.inf)
         labels = self._scale.labels
+        if self._scale.flat and spectrum.values[1] > 0:
+            return True
         if spectrum.values[1] < -spectrum.threshold or self._scale.score <= 0:
             return False
         if len(labels) < _TINY * labels.max() and self._network.variance > 0.8:
@@ -247,7 +279,13 @@ class Search:
 
     @cached_property
     def _scale(self) -> scales.Scale:
-        return scales.best_scale(Level.of(self._network), self._rng, self._k or 1)
+        """Its score leaves out what it costs to name components, which are no matter of choice."""
+        nodes, components = Level.of(self._network), self._components
+        scale = scales.best_scale(nodes, self._rng, self._k or 1)
+        if scale.score > 0 or len(components.sizes) == 1:
+            return scale
+        least = scales.score_of(nodes, components.labels) + CHANCE
+        return replace(scale, score=scale.score - min(least, 0))
 
     def _planted(self) -> Fit:
         network, scale, k = self._network, self._scale, self._k
@@ -257,25 +295,39 @@ class Search:
                 starts = [self._merged(scale.labels)]
                 starts += [self._cluster(k)] if self.spectrum.sure_outliers >= k else []
             fits = [polished(network, start) for start in starts]
-            if k and k <= _FEW_COMMUNITIES and self._is_small(k) and not self._inwards:
+            few = k and k <= _FEW_COMMUNITIES and self._is_small(k) and not self._inwards
+            if k and few:
                 # One λ for all can be unfair to a few communities of very different sizes.
                 fits.append(self._full(k, starts[0]).filled(k))
-            return max(fits, key=lambda fit: scales.score_of(Level.of(network), fit.labels))
+            if not k:
+                return fits[0]
+
+            def refit(labels: Array, count: int) -> Fit:
+                rivals = [
+                    polished(network, labels),
+                    *(self._from_starts(count, [labels]) if few else []),
+                ]
+                return best(*map(self._scored, rivals), k=k)
+
+            return self._regrouped(best(*map(self._scored, fits)), self._moves(refit))
         fit = fit_planted(network, scale.labels)
         if scale.score <= 0 or self._is_small(1):
             # Beliefs let false communities die out, and can pay their way where labels do not.
-            fit = _best(fit, fit_planted(network, scale.fine))
+            fit = best(fit, fit_planted(network, scale.fine))
         if k is None or fit.k == k:
             return replace(fit, labels=compact(fit.labels).astype(np.int64))
         labels = fit.labels if fit.k > k else scale.labels
         return self._planted_from(self._merged(labels))
 
+    def _scored(self, fit: Fit) -> Fit:
+        return replace(fit, evidence=scales.score_of(Level.of(self._network), fit.labels))
+
     def _planted_from(self, labels: Array) -> Fit:
         fit = fit_planted(self._network, labels)
-        if fit.k < (self._k or 0):
+        if 2 * fit.k < (self._k or 0):
             # The graph supports fewer communities, so those that are kept are partly a guess.
             kept = polished(self._network, labels)
-            return Fit(kept.labels, kept.confidence * fit.k / kept.k, fit.evidence)
+            return Fit(kept.labels, kept.confidence * fit.k / kept.k, fit.evidence_for(self._k))
         return fit
 
     def _numbers(self, planted: int | None) -> list[int]:
@@ -292,12 +344,7 @@ class Search:
         return sorted(numbers - {0, 1})
 
     def _cluster(self, k: int) -> Array:
-        """k-means on the directions of the embedding's rows, whose lengths follow the degrees."""
-        rows = self.spectrum.vectors[:, :k]
-        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
-        # Rows that are only rounding noise, as in small components, stay at the origin.
-        points = np.ascontiguousarray(rows / (lengths + 0.01 * lengths.mean())[:, None])
-        return fill_empty(kmeans(points, k, self._rng), lengths, k)
+        return self.spectrum.cluster(k, self._rng)
 
     def _stands_out(self, fit: Fit) -> bool:
         """Whether the spectrum stands out from a random graph's, or else the fit does.
@@ -308,7 +355,11 @@ class Search:
             return True
         sizes = np.sort(np.bincount(fit.labels, minlength=2))
         seen = self.spectrum.outliers > 1 or sizes[-2] >= _FEW_NODES
-        return bool(seen and self._network.variance > 0.8 and fit.evidence > 0)
+        if self._network.variance <= 0.8:
+            exact = fit.plain and sizes[-2] >= _TINY and not self._bare.weighted
+            exact = exact and fit.evidence > self._bare.n / 4
+            return exact and not blocks.has_twins(self._network, compact(fit.labels))
+        return bool(seen and fit.evidence > 0)
 
     @property
     def _degrees_vary(self) -> bool:
@@ -317,17 +368,13 @@ class Search:
         return bool(strengths.var() / strengths.mean() > 1 + 5 / math.sqrt(len(strengths)))
 
     def _full(self, k: int, start: Array | None = None) -> Fit:
-        return _best(*self._candidates(k, start))
+        return best(*self._candidates(k, start))
 
     def _candidates(self, k: int, start: Array | None) -> Iterator[Fit]:
         network, spectrum = self._network, self.spectrum
         starts = [self._cluster(k)] if k <= spectrum.vectors.shape[1] else []
         starts += [] if start is None else [start]
-        yield (first := _best(*self._from_starts(k, starts)))
-        if len(network.neighbours) // 2 * k <= _SMALL and first.evidence > 0:
-            for extra in range(1, _MORE_STARTS + 1):
-                if k + extra <= spectrum.vectors.shape[1]:
-                    yield propagate(network, self._merged_start(k + extra, k), k)
+        yield (first := best(*self._from_starts(k, starts)))
         if self._degrees_vary and (spectrum.outliers < k or first.evidence <= 0):
             # Groups that the spectrum does not show may differ in degree alone.
             columns = spectrum.vectors[:, : min(max(spectrum.sure_outliers, 1), k)]
@@ -354,8 +401,3 @@ class Search:
             doubtful = self._k is None and not network.weighted and network.variance < 0.9
             if not (doubtful and blocks.has_twins(network, compact(fit.labels))):
                 yield fit
-
-    def _merged_start(self, count: int, k: int) -> Array:
-        labels = self._cluster(count)
-        links = blocks.count_links(self._network, labels, count, self._network.weights)
-        return next(new for new in blocks.mergers(links) if new.max() < k)[labels]

@@ -19,6 +19,8 @@ from fedpca_common.arrays import Array
 from fedpca_common.communities.options import MAX_CELLS
 from fedpca_common.simd.elementwise import padded
 from fedpca_common.simd.kernels import LANES, aligned_zeros
+from fedpca_server.communities.fit import fill_empty
+from fedpca_server.communities.kmeans import kmeans
 from fedpca_server.communities.network import LARGE, NARROW, NO_WEIGHTS, Network
 from fedpca_server.communities.pieces import even_cuts, map_pieces
 
@@ -53,9 +55,14 @@ class Spectrum:
         return int(np.count_nonzero(np.abs(self.values) > self.threshold))
 
     @property
+    def straying(self) -> float:
+        """By which share the last eigenvalue of the noise may pass the threshold."""
+        return float(2 * len(self.vectors) ** (-2 / 3))
+
+    @property
     def sure_outliers(self) -> int:
-        """Leaves out those that may be noise, whose last eigenvalue strays by about n^(-2/3)."""
-        margin = 1 + 2 * len(self.vectors) ** (-2 / 3)
+        """Leaves out those that may be noise."""
+        margin = 1 + self.straying
         return int(np.count_nonzero(np.abs(self.values) > margin * self.threshold))
 
     @property
@@ -65,6 +72,16 @@ class Spectrum:
             return self.is_full
         before, last = np.abs(self.values[self.outliers - 2 : self.outliers]) / self.threshold
         return bool(last - 1 <= max(before - last, 3 / math.sqrt(len(self.vectors))))
+
+    def cluster(self, k: int, rng: np.random.Generator, inwards: bool = False) -> Array:
+        """k-means on the directions of the rows, whose lengths follow the degrees."""
+        rows = self.vectors[:, :k]
+        if inwards:
+            rows = self.vectors[:, np.argsort(-self.values[: self.vectors.shape[1]])[:k]]
+        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+        # Rows that are only rounding noise, as in small components, stay at the origin.
+        points = np.ascontiguousarray(rows / (lengths + 0.01 * lengths.mean())[:, None])
+        return fill_empty(kmeans(points, k, rng), lengths, k)
 
 
 @dataclass(frozen=True)
@@ -87,36 +104,51 @@ class _Regularised:
         return values.clip(min=-self.threshold) if self.inwards else values
 
 
-def _regularise(network: Network, inwards: bool) -> _Regularised:
+def _branching(strengths: Array, squares: Array, sides: Array | None) -> float:
+    """How many edges lead on from the end of one. Paths take the two modes in turn."""
+    modes = [slice(None)] if sides is None else [sides, ~sides]
+    onward = [(strengths[at] ** 2 - squares[at]).sum() / strengths[at].sum() for at in modes]
+    return float(np.prod(np.maximum(onward, 0)) ** (1 / len(modes)))
+
+
+def _regularise(network: Network, sides: Array | None) -> _Regularised:
     n, degrees = network.n, network.degrees.astype(np.float64)
     if network.weighted:
         # The Bethe Hessian with a coupling t for each edge, scaled so that noise neither grows
         # nor fades along paths. With equal weights, t = 1/r.
         weights = network.weights.astype(np.float64)
         squares = np.square(weights)
-        paths = np.square(network.row_sums(squares)).sum() - np.square(squares).sum()
-        r = math.sqrt(max(paths / squares.sum() / squares.mean(), 2))
+        paths = _branching(network.row_sums(squares), network.row_sums(squares**2), sides)
+        r = math.sqrt(max(paths / squares.mean(), 2))
         t = np.minimum(weights / (r * math.sqrt(squares.mean())), 0.9)
         couplings = t / (1 - t * t)
         mass = r * (1 + network.row_sums(t * couplings))
         couplings = couplings.astype(np.float32)
     else:
-        r = math.sqrt(max(np.square(degrees).sum() / degrees.sum() - 1, 2))
+        r = math.sqrt(max(_branching(degrees, degrees, sides), 2))
         couplings, mass = NO_WEIGHTS, degrees + (r * r - 1)
-    # The empty diagonal of a complete graph gives it eigenvalues of about -1/2n.
-    threshold = math.hypot(math.sqrt(network.variance) / r, 1 / n)
-    return _Regularised(couplings, mass, threshold, inwards)
+    # The empty diagonal moves the eigenvalues of a complete graph down by about 1/2n.
+    threshold = math.hypot(math.sqrt(network.variance) / r, 1 / n) + (1 - network.variance) / 2 / n
+    return _Regularised(couplings, mass, threshold, sides is not None)
 
 
 def leading(
-    network: Network, k: int | None, rng: np.random.Generator, inwards: bool, wide: bool = False
+    network: Network,
+    k: int | None,
+    rng: np.random.Generator,
+    sides: Array | None = None,
+    wide: bool = False,
+    glance: bool = False,
 ) -> Spectrum:
-    """At least max(k, 2) eigenpairs. Without k, a dozen or, if `wide`, all beyond the threshold."""
-    matrix = _regularise(network, inwards)
+    """At least max(k, 2) eigenpairs. Without k, a dozen or, if `wide`, all beyond the threshold.
+
+    With `glance` and no k, the search ends as soon as it is clear that there are more.
+    """
+    matrix = _regularise(network, sides)
     if network.n <= max(_DENSE_NODES, 3 * padded((k or 0) + _SPARE_COLUMNS)):
         spectrum = _solve_dense(network, matrix, k)
     else:
-        spectrum = _Filter(network, matrix, rng).solve(k, wide)
+        spectrum = _Filter(network, matrix, rng).solve(k, wide, glance)
     vectors = spectrum.vectors
     vectors *= np.where(vectors[:: -(-network.n // 4096)].sum(axis=0) < 0, -1, 1).astype("f4")
     return spectrum
@@ -145,7 +177,7 @@ class _Filter:
         self._root = np.sqrt(matrix.mass)[:, None]
         self._block = self._image = np.ones((network.n, 1), np.float32)
 
-    def solve(self, k: int | None, wide: bool) -> Spectrum:
+    def solve(self, k: int | None, wide: bool, glance: bool) -> Spectrum:
         matrix, n = self._matrix, self._network.n
         threshold, copies = matrix.threshold, 1 + matrix.inwards
         # Products after which a direction that grows by 15% in each has left the noise.
@@ -174,7 +206,10 @@ class _Filter:
             if settled[:wanted].all() and (k or steps >= emergence or is_full):
                 break
             # With a block full of outliers, the spectrum is neither the start nor the count.
-            if steps >= (budget / 4 if is_full and k is None and not wide else budget):
+            spare_effort = is_full and k is None and not wide
+            if steps >= (
+                budget if not spare_effort else 0 if glance and settled[0] else budget / 4
+            ):
                 break
             # A spare column can mix both ends of the spectrum, so its Ritz value says too little.
             top, high = sizes.max(), max(threshold, np.hypot(values, residuals).min())
@@ -187,9 +222,10 @@ class _Filter:
             if settled[0]:
                 # The other columns hold little of the first vector now, so it may grow further.
                 top = max(sizes[1:].max(), high * math.cosh(0.6 * math.acosh(max(top / high, 1))))
-            if found < wanted and steps >= emergence and not matrix.inwards:
+            if found < wanted and steps >= emergence:
                 # The rest of the wanted ones lie within the noise, at its upper end.
-                high = max(values[-1], 0)
+                high = np.hypot(values, residuals).min() if matrix.inwards else max(values[-1], 0)
+                low = -high if matrix.inwards else low
         converged = int(np.append(settled & (matrix.counted(values) == values), False).argmin())
         values[converged:] = np.copysign(np.hypot(values, residuals), values)[converged:]
         values[found:] = np.where(

@@ -27,8 +27,11 @@ def as_counts(network: Network) -> Network:
     return network.reading(np.log1p(network.given_weights / typical))
 
 
-def is_flat(counts: Network) -> bool:
-    return counts.weighted and counts.variance < _FLAT
+def as_suited(network: Network) -> tuple[Network, bool]:
+    """The reading that suits these weights, and whether they are flat."""
+    counts = as_counts(network)
+    flat = counts.weighted and counts.variance < _FLAT
+    return as_excess(network) if flat else counts, flat
 
 
 def as_excess(network: Network) -> Network:
