@@ -72,14 +72,13 @@ def test_every_site_sees_one_fingerprint_and_no_other_study_has_it():
 EDGES = st.sampled_from([0, 1, 2**64 - 1, 2**448 - 1, 2**512 - 1]) | st.integers(0, 2**512 - 1)
 
 
-@given(EDGES, EDGES, st.booleans())
-def test_wide_integers_add_like_pythons(first, second, subtract):
+@given(EDGES, EDGES)
+def test_wide_integers_add_like_pythons(first, second):
     total, term = (
         np.frombuffer(bytearray(n.to_bytes(64, "little")), WIDE) for n in (first, second)
     )
-    fixedpoint.add(total, term, subtract=subtract)
-    expected = first - second if subtract else first + second
-    assert int.from_bytes(total.tobytes(), "little") == expected % 2**512
+    fixedpoint.add(total, term)
+    assert int.from_bytes(total.tobytes(), "little") == (first + second) % 2**512
 
 
 def test_totals_keep_tiny_and_huge_columns_at_an_offset():

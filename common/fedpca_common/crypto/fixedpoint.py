@@ -77,11 +77,11 @@ def digits(words: Array) -> Iterator[tuple[Array, DTypeLike]]:
     halves[:] = total
 
 
-def add(total: Array, term: Array, *, subtract: bool = False) -> None:
+def add(total: Array, term: Array) -> None:
     """Add in place, modulo the size of the word."""
     with digits(total) as (sums, digit):
         parts = np.ascontiguousarray(term).view(digit).reshape(sums.shape)
-        (np.subtract if subtract else np.add)(sums, parts, out=sums)
+        sums += parts
 
 
 def _to_wide(numbers: list[int]) -> Array:
