@@ -2,16 +2,25 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from fedpca import RefusedError, StudyFailedError
-from fedpca_common.arrays import WIDE
+from fedpca import RefusedError, StudyFailedError, simulate
+from fedpca.steps.keyring import Keyring, new_secret
+from fedpca_common.arrays import WIDE, pack_json, unpack_json
 from fedpca_common.crypto import fixedpoint
+from fedpca_common.crypto.masking import Masker
+from fedpca_common.errors import ProtocolError
+from fedpca_common.protocol.plan import Plan, StudyOptions
 from fedpca_common.transport.parcel import Parcel
+from fedpca_server.identity.authority import Authority
 from fedpca_server.steps.study import sum_answers
-from support.memory import MemoryStudy
+from support.memory import MemoryStudy, credentials
 from support.oracles import spiked
 
 PARTS = spiked(np.random.default_rng(0), [80] * 4, 400)
@@ -44,6 +53,46 @@ def test_no_mask_serves_two_rounds():
     federation.run()
     first, second = (answers["s000"]["product"][:500] for _, answers in federation.log[4:6])
     assert looks_uniform(first - second)
+
+
+def test_the_mask_is_the_stream_that_the_protocol_page_describes():
+    own, other = X25519PrivateKey.generate(), X25519PrivateKey.generate()
+    arrays = {"a": np.zeros(3, "u1"), "b": np.zeros(5, "u8"), "c": np.zeros(2**16 + 7, "u4")}
+    arrays["d"] = np.zeros(2, WIDE)
+    Masker("i", own, {"j": other.public_key()}, b"plan").mask(arrays, 4, b"asked")
+    info = b"fedpca mask v1\0\0\0\4asked"
+    key = HKDF(hashes.SHA256(), 32, b"plan", info).derive(other.exchange(own.public_key()))
+    expected = b""
+    for piece, size in enumerate([3 + 40, 2**18, 28 + 128]):
+        counter = modes.CTR(piece.to_bytes(12, "big") + b"\0\0\0\2")
+        expected += Cipher(algorithms.AES(key), counter).encryptor().update(bytes(size))
+    assert b"".join(array.tobytes() for array in arrays.values()) == expected
+
+
+def test_a_key_that_one_site_has_verified_passes_for_nothing_else():
+    plan, later = (Plan.draft("s", ["a", "b", "c"], StudyOptions()) for _ in range(2))
+    rings = {site: Keyring(plan, credentials(site), new_secret(), {}) for site in plan.sites}
+    keys = {site: unpack_json(ring.announcement()) for site, ring in rings.items()}
+    for ring in rings.values():
+        ring.admit({"keys": pack_json(keys)})
+    elsewhere = replace(credentials("a"), authority=Authority.create().certificate)
+    for ring, announced in [
+        (rings["a"], keys | {"b": keys["c"]}),
+        (rings["a"], keys | {"b": keys["b"] | {"key": keys["c"]["key"]}}),
+        (rings["a"], keys | {"b": keys["b"] | {"key": [1]}}),
+        (Keyring(later, credentials("a"), new_secret(), {}), keys),
+        (Keyring(plan, elsewhere, new_secret(), {}), keys),
+    ]:
+        with pytest.raises(ProtocolError, match="not signed"):
+            ring.admit({"keys": pack_json(announced)})
+
+
+def test_many_small_sites_give_the_pooled_components():
+    parts = spiked(np.random.default_rng(0), [30] * 22, 12)
+    pooled = np.vstack(parts)
+    expected = np.linalg.svd(pooled - pooled.mean(axis=0))[2][:2]
+    found = simulate(parts, k=2, method="exact", max_leverage=1)
+    np.testing.assert_allclose(np.abs(expected @ found.components), np.eye(2), atol=1e-3)
 
 
 def test_different_questions_sum_to_noise():

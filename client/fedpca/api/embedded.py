@@ -11,7 +11,6 @@ from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
-from fedpca.site.connection import Connection
 from fedpca_common.crypto import certificates
 from fedpca_common.crypto.credentials import Credentials
 from fedpca_server.daemon import serving
@@ -41,8 +40,9 @@ class EmbeddedCoordinator:
 
     def enroll(self, site: str) -> Credentials:
         invite, key = self.state.invite(site, timedelta(hours=1)), certificates.new_key()
-        with Connection(invite) as connection:
-            return connection.enroll(key)
+        certificate = self.state.settings.authority.issue(site, certificates.SITE, key.public_key())
+        self.state.registry.enroll(invite.holder, certificates.Holder.of(certificate))
+        return replace(invite, certificate=certificate, key=key)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -26,11 +26,14 @@ from fedpca.steps.findings.finding import FindingError
 from fedpca.steps.findings.offline import all_together
 from fedpca.steps.limits import SiteLimits
 from fedpca.steps.study import Study
+from fedpca_common.crypto.credentials import Credentials
 from fedpca_common.errors import InputError
 from fedpca_common.options import split_options
 from fedpca_common.protocol.plan import Plan, StudyOptions, check_name
 from fedpca_common.threads import thread_count
 from fedpca_proto.v1.study_pb2 import CANCEL_REASON_COMPUTATION
+
+_MANY_SITES, _FEW_ROWS = 20, 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +41,18 @@ class _ReadingForAll(ReadOptions):
     """An option may name a column that only some of the sites have."""
 
     strict: ClassVar[bool] = False
+
+
+class _Local(Connection):
+    """To a coordinator in this process. `turn` is held while an answer is sent."""
+
+    def __init__(self, credentials: Credentials, turn: AbstractContextManager[object]) -> None:
+        super().__init__(credentials)
+        self.link.watched, self._turn = False, turn
+
+    def answer(self, *arguments: Any, **keywords: Any) -> None:
+        with self._turn:
+            super().answer(*arguments, **keywords)
 
 
 @compiling_ahead()
@@ -122,10 +137,16 @@ def _run(
     with ExitStack() as stack:
         coordinator = stack.enter_context(embedded_coordinator())
         # One site fills the cores in its products, and the others use them meanwhile in the rest.
-        turn, exchanges = threading.Semaphore(min(thread_count() + 1, 3)), list[Exchange]()
+        # Many small sites would only fight each other and the coordinator for the interpreter.
+        small = max(dataset.n_rows for dataset in datasets.values()) < _FEW_ROWS
+        crowded = small and len(datasets) > _MANY_SITES
+        turn = threading.Semaphore(1 if crowded else min(thread_count() + 1, 3))
+        exchanges = list[Exchange]()
         for index, site in enumerate(datasets):
             credentials = coordinator.enroll(site)
-            connection = stack.enter_context(Connection(credentials))
+            connection = stack.enter_context(
+                _Local(credentials, turn if crowded else nullcontext())
+            )
             journal = Journal(coordinator.folder / f"site{index}.db", durable=False)
             watcher = Progress() if index else progress
             study = Study[Any, Any](plan, datasets[site], limits)

@@ -85,8 +85,11 @@ class AuditEntry:
 
 
 class Journal:
+    """One that is not `durable` ends with its process, so it keeps nothing for a restart."""
+
     def __init__(self, path: Path, *, durable: bool = True) -> None:
-        self._database = Database(path, _SCHEMA, _MIGRATIONS, durable=durable, shared=durable)
+        self._database = Database(path, _SCHEMA, _MIGRATIONS, durable=durable, shared=True)
+        self._durable = durable
         self._stored: dict[tuple[str, str], Array] = {}
 
     def __enter__(self) -> Self:
@@ -146,14 +149,14 @@ class Journal:
             drafts = {
                 place: stack.enter_context(database.drafted(Parcel.pack({"": array}), owner))
                 for place, array in arrays.items()
-                if array is not self._stored.get(place)
+                if self._durable and array is not self._stored.get(place)
             }
             with database.transaction():
                 yield
                 for place, draft in drafts.items():
                     database.drop(*place)
                     database.keep(*place, draft)
-        self._stored |= arrays
+        self._stored |= arrays if self._durable else {}
 
     def _arrays(self, owner: str, prefix: str = "") -> dict[str, Array]:
         names = [name for name in self._database.names(owner) if name.startswith(prefix)]
@@ -257,7 +260,9 @@ class Journal:
     ) -> None:
         database, owner, header = self._database, plan.digest.hex(), answer.header
         with (
-            database.drafted(Parcel.pack(question.notices), owner) as notices,
+            database.drafted(
+                Parcel.pack(question.notices if self._durable else {}), owner
+            ) as notices,
             database.drafted(answer, owner) as draft,
             self._storing(plan, study.memory, study.scratch),
         ):
@@ -314,7 +319,7 @@ class Journal:
     def pin(self, identities: Mapping[str, str]) -> None:
         """Trust these identity keys from now on, once the user has accepted them."""
         with self._database.transaction():
-            for site, key_id in identities.items():
+            for site, key_id in identities.items() if self._durable else ():
                 self._database.query("INSERT OR IGNORE INTO peers VALUES (?, ?)", site, key_id)
 
     def peers(self) -> dict[str, str]:

@@ -22,6 +22,8 @@ class SilenceError(UnreachableError):
 class Link:
     def __init__(self) -> None:
         self.progress = Progress()
+        #: A link within one process cannot fall silent.
+        self.watched = True
         self._patience = 0.0
         self._cuts = 0
         #: Since the last cut: when the coordinator was first heard, and the bytes both ways.
@@ -40,7 +42,8 @@ class Link:
                     silent.set()
                     call.cancel()
 
-        threading.Thread(target=watch, daemon=True).start()
+        if self.watched:
+            threading.Thread(target=watch, daemon=True).start()
         try:
             while True:
                 waiting_since = started = time.monotonic()

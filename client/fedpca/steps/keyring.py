@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -16,6 +17,7 @@ from fedpca_common.crypto.credentials import Credentials
 from fedpca_common.crypto.masking import Masker
 from fedpca_common.crypto.secret import SharedSecret, derive
 from fedpca_common.errors import ProtocolError
+from fedpca_common.limits import MAX_SITES
 from fedpca_common.protocol.plan import Plan
 
 _SIGNATURE = ec.ECDSA(hashes.SHA256())
@@ -29,6 +31,32 @@ def new_secret() -> bytes:
 def _show(digest: bytes) -> str:
     """128 bits, in groups that can be read out over the phone."""
     return digest[:16].hex("-", 2)
+
+
+def _statement(plan: bytes, site: str, public: bytes) -> bytes:
+    return b"fedpca study key v1" + plan + public + site.encode()
+
+
+@lru_cache(maxsize=MAX_SITES)
+def _verified(
+    authority: str, plan: bytes, site: str, pem: str, key: str, signature: str
+) -> tuple[str, X25519PublicKey]:
+    """A site's identity and study key, if the signatures hold.
+
+    That depends on these arguments alone, so the sites of one process need not each find it out.
+    """
+    certificate = certificates.from_pem(pem)
+    certificate.verify_directly_issued_by(certificates.from_pem(authority))
+    holder, public = Holder.of(certificate), bytes.fromhex(key)
+    if (holder.name, holder.role) != (site, certificates.SITE):
+        raise ValueError("the certificate is someone else's")
+    certificates.public_key_of(certificate).verify(
+        bytes.fromhex(signature), _statement(plan, site, public), _SIGNATURE
+    )
+    study_key = X25519PublicKey.from_public_bytes(public)
+    # A point of low order gives no secret with any key.
+    X25519PrivateKey.generate().exchange(study_key)
+    return holder.key_id, study_key
 
 
 class Keyring:
@@ -46,7 +74,7 @@ class Keyring:
         self._plan, self._credentials, self._known = plan, credentials, known
         #: The peers' identity keys, once they are verified. The site pins them when it agrees.
         self.identities: dict[str, str] = {}
-        self._digest = plan.digest
+        self._digest, self._authority = plan.digest, certificates.to_pem(credentials.authority)
         #: The same at every site if all have the same plan and keys. None until the keys come.
         self.fingerprint = None if plan.masked else _show(plan.digest)
         self.site = credentials.holder.name
@@ -56,13 +84,12 @@ class Keyring:
         self.own = SharedSecret(secret)
         self._key = X25519PrivateKey.from_private_bytes(secret)
 
-    def _statement(self, site: str, public: bytes) -> bytes:
-        return b"fedpca study key v1" + self._digest + public + site.encode()
-
     def announcement(self) -> Array:
         """The study key, signed by the site's identity key for this plan alone."""
         public = self._key.public_key().public_bytes_raw()
-        signature = self._credentials.key.sign(self._statement(self.site, public), _SIGNATURE)
+        signature = self._credentials.key.sign(
+            _statement(self._digest, self.site, public), _SIGNATURE
+        )
         certificate = certificates.to_pem(self._credentials.certificate)
         return pack_json(
             {"certificate": certificate, "key": public.hex(), "signature": signature.hex()}
@@ -70,16 +97,8 @@ class Keyring:
 
     def _verify(self, site: str, announced: Any) -> tuple[str, X25519PublicKey]:
         try:
-            certificate = certificates.from_pem(announced["certificate"])
-            certificate.verify_directly_issued_by(self._credentials.authority)
-            holder, public = Holder.of(certificate), bytes.fromhex(announced["key"])
-            if (holder.name, holder.role) != (site, certificates.SITE):
-                raise ValueError("the certificate is someone else's")
-            certificates.public_key_of(certificate).verify(
-                bytes.fromhex(announced["signature"]), self._statement(site, public), _SIGNATURE
-            )
-            key = X25519PublicKey.from_public_bytes(public)
-            self._key.exchange(key)
+            parts = (announced[name] for name in ("certificate", "key", "signature"))
+            return _verified(self._authority, self._digest, site, *parts)
         except (
             InvalidSignature,
             UnsupportedAlgorithm,
@@ -91,7 +110,6 @@ class Keyring:
             raise ProtocolError(
                 f"The study key of site {site} is not signed by that site for this plan.", _SUSPECT
             ) from error
-        return holder.key_id, key
 
     def admit(self, notice: Arrays) -> None:
         """Check the roster's keys, and make this site's masks and the study's fingerprint."""

@@ -8,20 +8,23 @@ different keys, so their sum is noise.
 
 import math
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from itertools import accumulate
 
 import numpy as np
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from fedpca_common.arrays import WIDE, Array, Arrays
 from fedpca_common.crypto import fixedpoint
 
-# The stream is made in pieces that stay in the processor's cache.
+# The stream is made in pieces that stay in the processor's cache. Each has its own nonce, so all
+# sites must cut alike.
 _PIECE_BYTES = 2**18
+_HASH = hashes.SHA256()
 _ZEROS = memoryview(bytes(_PIECE_BYTES))
 
 
@@ -46,23 +49,39 @@ class Masker:
     def mask(self, arrays: Arrays, round_number: int, transcript: bytes) -> None:
         """Mask contiguous arrays of unsigned words, in place."""
         info = b"fedpca mask v1" + round_number.to_bytes(4, "big") + transcript
-        streams = []
-        for peer, secret in self._secrets.items():
-            key = HKDF(hashes.SHA256(), 32, self._plan, info).derive(secret)
-            cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(16)))
-            streams.append((cipher.encryptor(), peer < self._site))
-        buffer = bytearray(_PIECE_BYTES + 16)
-        for _, array in sorted(arrays.items()):
-            if (array.dtype.kind != "u" and array.dtype != WIDE) or not array.flags.c_contiguous:
-                raise TypeError("only contiguous integer words can be masked")
-            flat, step = array.reshape(-1), _PIECE_BYTES // array.itemsize
-            for start in range(0, flat.size, step):
-                piece = flat[start : start + step]
-                with fixedpoint.digits(piece) as (total, digit):
-                    noise = np.frombuffer(buffer, digit, total.size).reshape(total.shape)
-                    for stream, subtract in streams:
-                        stream.update_into(_ZEROS[: piece.nbytes], buffer)
+        ciphers = [
+            (AESGCM(HKDF(_HASH, 32, self._plan, info).derive(secret)), peer < self._site)
+            for peer, secret in self._secrets.items()
+        ]
+        for number, pieces in enumerate(_in_pieces(arrays)):
+            nonce = number.to_bytes(12, "big")
+            *starts, size = accumulate((piece.nbytes for piece in pieces), initial=0)
+            with ExitStack() as stack:
+                totals = [stack.enter_context(fixedpoint.digits(piece)) for piece in pieces]
+                for cipher, subtract in ciphers:
+                    # GCM turns zeros into AES-CTR's stream, and OpenSSL has faster code for it.
+                    stream = cipher.encrypt(nonce, _ZEROS[:size], None)
+                    for (total, digit), start in zip(totals, starts, strict=True):
+                        noise = np.ndarray(total.shape, digit, stream, start)
                         (np.subtract if subtract else np.add)(total, noise, out=total)
+
+
+def _in_pieces(arrays: Arrays) -> Iterator[list[Array]]:
+    """The words in the order of the stream, a piece at a time. Short arrays share a piece."""
+    shared, size = list[Array](), 0
+    for _, array in sorted(arrays.items()):
+        if (array.dtype.kind != "u" and array.dtype != WIDE) or not array.flags.c_contiguous:
+            raise TypeError("only contiguous integer words can be masked")
+        flat, step = array.reshape(-1), _PIECE_BYTES // array.itemsize
+        for start in range(0, flat.size, step):
+            piece = flat[start : start + step]
+            if size + piece.nbytes > _PIECE_BYTES:
+                yield shared
+                shared, size = [], 0
+            shared.append(piece)
+            size += piece.nbytes
+    if shared:
+        yield shared
 
 
 def noise(shape: tuple[int, ...], word: str = "u8") -> Array:

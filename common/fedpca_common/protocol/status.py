@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeAlias
 from fedpca_common.errors import FedPCAError, ProtocolError
 from fedpca_common.protocol.plan import Plan
 from fedpca_common.transport.wire import failure_from_proto, failure_to_proto, printable
-from fedpca_proto.v1 import study_pb2
+from fedpca_proto.v1 import plan_pb2, study_pb2
 
 State: TypeAlias = Literal["open", "done", "failed"]
 
@@ -20,6 +20,11 @@ _STATES: dict[State, study_pb2.StudyState.ValueType] = {
 
 # Every waiting site is told the same plan again and again.
 _plan_proto = lru_cache(maxsize=64)(Plan.to_proto)
+
+
+@lru_cache(maxsize=4)
+def _plan(message: bytes) -> Plan:
+    return Plan.from_proto(plan_pb2.Plan.FromString(message))
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,14 @@ class Status:
         state = next((name for name, code in _STATES.items() if code == message.state), None)
         if state is None:
             raise ProtocolError("The coordinator reports an unknown state.")
+        plan = _plan(message.plan.SerializeToString())
+        roster = set(plan.sites)
         return cls(
-            Plan.from_proto(message.plan),
+            plan,
             state,
             message.round,
             printable(message.kind),
-            tuple(map(printable, message.awaited)),
+            tuple(site if site in roster else printable(site) for site in message.awaited),
             failure_from_proto(message.failure) if state == "failed" else None,
         )
 

@@ -94,7 +94,7 @@ class Database:
         self.query(f"PRAGMA synchronous = {'FULL' if self._durable else 'OFF'}")
         self.query("PRAGMA secure_delete = ON")
         if shared:
-            self.query("PRAGMA journal_mode = TRUNCATE")
+            self.query(f"PRAGMA journal_mode = {'TRUNCATE' if self._durable else 'MEMORY'}")
         if self._version() < latest:
             if not shared:
                 self.query("PRAGMA journal_mode = WAL")

@@ -24,6 +24,7 @@ _log = logging.getLogger(__name__)
 # Seconds between the messages of one wait. They are for display and to show that the link lives: a
 # new question wakes a site at once. After the last one the site calls again.
 _REPORT_INTERVALS = (0.3, 1, *[HEARTBEAT_SECONDS] * 20)
+_FEW_SITES = 20
 
 _REASONS = {
     pb.CANCEL_REASON_DATA: "withdrew: its data does not fit the study",
@@ -120,7 +121,10 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
                 )
 
             told = None
-            for interval in _REPORT_INTERVALS:
+            run = self._engine.runs.get(study)
+            # The two quick reports would send each of a long roster the list of all the others.
+            skipped = 2 if run and len(run.plan.sites) > _FEW_SITES else 0
+            for interval in _REPORT_INTERVALS[skipped:]:
                 if (run := self._engine.runs.get(study)) and not due(run):
                     with suppress(TimeoutError):
                         async with asyncio.timeout(interval):
