@@ -43,6 +43,13 @@ def test_float32_near_the_origin_is_centred_in_float32(order):
     np.testing.assert_allclose(found, (rows - mean).T @ (rows - mean)[:, :16], atol=1e-5)
 
 
+def test_float32_cells_take_a_float64_block():
+    rows = np.random.default_rng(2).random((70, 300)).astype(np.float32)
+    mean, block = rows.mean(axis=0, dtype=np.float64), np.eye(300, 10)
+    found = CompiledMatrix(rows).scatter_times(block, mean)
+    np.testing.assert_allclose(found, (rows - mean).T @ (rows - mean)[:, :10], atol=1e-12)
+
+
 def test_a_kernel_is_compiled_again_when_what_it_inlines_changes(tmp_path):
     head = "from fedpca_common.simd.kernels import kernel\n"
     (tmp_path / "outer.py").write_text(

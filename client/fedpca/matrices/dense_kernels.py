@@ -6,10 +6,12 @@ first-level cache: `across` and `down` are subtracted, and a NaN counts as 0. Wi
 used where they lie.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
+
+from numba.core import types
 
 from fedpca_common.arrays import Array
-from fedpca_common.simd.kernels import kernel
+from fedpca_common.simd.kernels import kernel, operation
 from fedpca_common.simd.vectors import add, add_scaled, load, prefetch, store, zero_like
 
 _ROWS = 8
@@ -25,14 +27,26 @@ Offsets: TypeAlias = tuple[Array, Array, Array]
 Window: TypeAlias = tuple[int, int, int, int]
 
 
+@operation
+def _source(_: Any, cells: Any, offsets: Any) -> Any:
+    """`_source(cells, offsets)`: the tile, or else the cells. An `if` needs one type for both."""
+    raw = offsets == types.none
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = values[0] if raw else builder.extract_value(values[1], 2)
+        context.nrt.incref(builder, signature.return_type, array)
+        return array
+
+    return (cells if raw else offsets[2])(cells, offsets), build
+
+
 @kernel
 def _rows(cells: Array, offsets: Offsets | None, window: Window) -> tuple[Array, ...]:
     """Eight rows, of which the last is repeated if the window has fewer."""
     top, bottom, left, right = window
-    if offsets is None:
-        source, first = cells, top
-    else:
-        across, down, source = offsets
+    source, first = _source(cells, offsets), top
+    if offsets is not None:
+        across, down, _ = offsets
         center = across[left:right]
         for i in range(bottom - top):
             line, target, offset = cells[top + i, left:right], source[i], down[top + i]
