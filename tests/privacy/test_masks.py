@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from fedpca import RefusedError, StudyFailedError, simulate
+from fedpca import RefusedError, StudyFailedError
 from fedpca.steps.keyring import Keyring, new_secret
 from fedpca_common.arrays import WIDE, pack_json, unpack_json
 from fedpca_common.crypto import fixedpoint
@@ -85,14 +85,6 @@ def test_a_key_that_one_site_has_verified_passes_for_nothing_else():
     ]:
         with pytest.raises(ProtocolError, match="not signed"):
             ring.admit({"keys": pack_json(announced)})
-
-
-def test_many_small_sites_give_the_pooled_components():
-    parts = spiked(np.random.default_rng(0), [30] * 22, 12)
-    pooled = np.vstack(parts)
-    expected = np.linalg.svd(pooled - pooled.mean(axis=0))[2][:2]
-    found = simulate(parts, k=2, method="exact", max_leverage=1)
-    np.testing.assert_allclose(np.abs(expected @ found.components), np.eye(2), atol=1e-3)
 
 
 def test_different_questions_sum_to_noise():

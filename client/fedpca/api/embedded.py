@@ -11,9 +11,13 @@ from datetime import timedelta
 from functools import cache
 from pathlib import Path
 
+from fedpca.api.direct import DirectStub
 from fedpca_common.crypto import certificates
 from fedpca_common.crypto.credentials import Credentials
 from fedpca_server.daemon import serving
+from fedpca_server.engine.engine import Engine
+from fedpca_server.services.gate import Gate
+from fedpca_server.services.studies import StudyService
 from fedpca_server.state import State, initialize
 
 _LOOPBACK = "127.0.0.1"
@@ -34,7 +38,8 @@ if hasattr(os, "register_at_fork"):
 class EmbeddedCoordinator:
     """`folder` is private, and is deleted with the coordinator."""
 
-    def __init__(self, state: State, folder: Path) -> None:
+    def __init__(self, state: State, folder: Path, studies: StudyService) -> None:
+        self._studies = studies
         self.state = state
         self.folder = folder
 
@@ -44,6 +49,11 @@ class EmbeddedCoordinator:
         self.state.registry.enroll(invite.holder, certificates.Holder.of(certificate))
         return replace(invite, certificate=certificate, key=key)
 
+    def direct(self, site: Credentials) -> DirectStub:
+        return DirectStub(
+            self._studies, _event_loop(), certificates.to_pem(site.certificate).encode()
+        )
+
 
 @contextmanager
 def embedded_coordinator() -> Iterator[EmbeddedCoordinator]:
@@ -52,10 +62,12 @@ def embedded_coordinator() -> Iterator[EmbeddedCoordinator]:
         folder, stack, loop = Path(name), AsyncExitStack(), _event_loop()
         initialize(folder, [_LOOPBACK], 1)
         with State(folder, durable=False) as state:
-            start = stack.enter_async_context(serving(state, f"{_LOOPBACK}:0", upkeep=None))
+            engine, gate = Engine(state.store), Gate(state.registry, one_job=True)
+            start = stack.enter_async_context(serving(state, f"{_LOOPBACK}:0", engine, None))
             try:
                 port = asyncio.run_coroutine_threadsafe(start, loop).result()
                 state.settings = replace(state.settings, port=port)
-                yield EmbeddedCoordinator(state, folder)
+                stack.push_async_callback(gate.drain)
+                yield EmbeddedCoordinator(state, folder, StudyService(engine, state.registry, gate))
             finally:
                 asyncio.run_coroutine_threadsafe(stack.aclose(), loop).result()

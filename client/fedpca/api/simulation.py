@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -43,12 +43,12 @@ class _ReadingForAll(ReadOptions):
     strict: ClassVar[bool] = False
 
 
-class _Local(Connection):
-    """To a coordinator in this process. `turn` is held while an answer is sent."""
+class _InCrowd(Connection):
+    """One of many small sites. Its calls go straight to the service, and it sends in its `turn`."""
 
-    def __init__(self, credentials: Credentials, turn: AbstractContextManager[object]) -> None:
+    def __init__(self, credentials: Credentials, stub: Any, turn: threading.Semaphore) -> None:
         super().__init__(credentials)
-        self.link.watched, self._turn = False, turn
+        self._studies, self._turn = stub, turn
 
     def answer(self, *arguments: Any, **keywords: Any) -> None:
         with self._turn:
@@ -66,7 +66,8 @@ def simulate(
 
     An item is an array, a sparse matrix, a data frame, AnnData, a Dask array, a path, or what
     `read` returns. A site is named by its key, or its file's stem, or its position. `options` are
-    those of `fedpca simulate`. The sites divide `memory` among them.
+    those of `fedpca simulate`. The sites divide `memory` among them. Over 20 sites of under 1,000
+    rows each send the same messages without the socket.
     """
     options = with_bounds(options)
     study, reading, limits = split_options(options, StudyOptions, _ReadingForAll, SiteLimits)
@@ -145,8 +146,11 @@ def _run(
         for index, site in enumerate(datasets):
             credentials = coordinator.enroll(site)
             connection = stack.enter_context(
-                _Local(credentials, turn if crowded else nullcontext())
+                _InCrowd(credentials, coordinator.direct(credentials), turn)
+                if crowded
+                else Connection(credentials)
             )
+            connection.link.watched = False
             journal = Journal(coordinator.folder / f"site{index}.db", durable=False)
             watcher = Progress() if index else progress
             study = Study[Any, Any](plan, datasets[site], limits)
