@@ -16,8 +16,8 @@ from fedpca_common.simd.kernels import aligned_zeros, as_vectors, from_strips, l
 from fedpca_common.threads import map_ranges, slices, thread_count
 
 _PANEL_BYTES = 2**22
-# float32 sums move to float64 after this many variants.
-_FLUSH = 2**16
+# float32 sums move to float64 after this many variants, whose vectors stay in the cache.
+_FLUSH = 2**14
 
 
 class PackedGenotypes(Matrix):
@@ -138,37 +138,40 @@ class PackedGenotypes(Matrix):
 
     def times(self, block: Array, center: Array) -> Array:
         self._hold()
-        strips, center = _strips(block), np.array(center, np.float64)
-        lanes = strips.shape[2]
+        center, lanes = np.array(center, np.float64), _lanes(block)
 
         def share(start: int, stop: int) -> Array:
-            tables = as_vectors(aligned_zeros((kernels.TABLE_ROWS, lanes), strips.dtype))
-            total = np.zeros((len(strips), self.shape[0], lanes))
-            for first in range(start, stop, _FLUSH):
-                partial = aligned_zeros(total.shape, strips.dtype)
-                for part, panel in self._panels(first, min(first + _FLUSH, stop)):
-                    for strip, out in zip(as_vectors(strips), as_vectors(partial), strict=True):
-                        kernels.times(panel, center[part], strip[part], tables, out)
+            tables = as_vectors(aligned_zeros((kernels.TABLE_ROWS, lanes), block.dtype))
+            total = np.zeros((-(-block.shape[1] // lanes), self.shape[0], lanes))
+            for run in slices(start, stop, _FLUSH):
+                partial = aligned_zeros(total.shape, block.dtype)
+                for part, panel in self._panels(run.start, run.stop):
+                    strips = as_vectors(to_strips(block[part], block.dtype, lanes))
+                    for strip, out in zip(strips, as_vectors(partial), strict=True):
+                        kernels.times(panel, center[part], strip, tables, out)
                 total += partial
             return total
 
         total = reduce(np.add, map_ranges(share, self.shape[1], BUNDLE))
-        return from_strips(total, block.shape[1]).astype(strips.dtype, copy=False)
+        return from_strips(total, block.shape[1]).astype(block.dtype, copy=False)
 
     def transposed_times(self, block: Array, center: Array) -> Array:
         self._hold()
-        strips, center = _strips(block), np.array(center, np.float64)
-        lanes = strips.shape[2]
-        product = aligned_zeros((len(strips), self.shape[1], lanes), strips.dtype)
+        center, lanes, width = np.array(center, np.float64), _lanes(block), block.shape[1]
+        strips = as_vectors(to_strips(block, block.dtype, lanes))
+        product = np.empty((self.shape[1], width), block.dtype, "F")
 
         def share(start: int, stop: int) -> None:
-            tables = as_vectors(aligned_zeros((kernels.TABLE_ROWS, lanes), strips.dtype))
-            for part, panel in self._panels(start, stop):
-                for strip, out in zip(as_vectors(strips), as_vectors(product), strict=True):
-                    kernels.transposed_times(panel, center[part], strip, tables, out[part])
+            tables = as_vectors(aligned_zeros((kernels.TABLE_ROWS, lanes), block.dtype))
+            for run in slices(start, stop, _FLUSH):
+                for part, panel in self._panels(run.start, run.stop):
+                    own = aligned_zeros((len(strips), part.stop - part.start, lanes), block.dtype)
+                    for strip, out in zip(strips, as_vectors(own), strict=True):
+                        kernels.transposed_times(panel, center[part], strip, tables, out)
+                    product[part] = from_strips(own, width)
 
         map_ranges(share, self.shape[1], BUNDLE)
-        return from_strips(product, block.shape[1])
+        return product
 
     def row_totals(self, center: Array, weight: Array) -> Array:
         center, weight = np.array(center, np.float64), np.array(weight, np.float64)
@@ -224,12 +227,8 @@ def _groups(variants: int) -> int:
     return -(-variants // BUNDLE) * (BUNDLE // 4)
 
 
-def _strips(block: Array) -> Array:
-    """A block of one strip is used where it lies, since each of its rows is read only once."""
-    lanes = lanes_for(block.shape[1], 64 // block.itemsize)
-    if block.shape[1] == lanes:
-        return np.require(block, requirements=["C", "W"])[None]
-    return to_strips(block, block.dtype, lanes)
+def _lanes(block: Array) -> int:
+    return lanes_for(block.shape[1], 64 // block.itemsize)
 
 
 def oriented(

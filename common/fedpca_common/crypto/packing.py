@@ -16,7 +16,7 @@ import numpy as np
 from fedpca_common.arrays import Array, Arrays
 from fedpca_common.crypto.fixedpoint import overflow
 from fedpca_common.errors import ProtocolError
-from fedpca_common.threads import slices
+from fedpca_common.threads import map_ranges, slices
 
 #: How a round declares the arrays of a packed answer, and those of its question.
 ANSWER = {"product": "u8[m]", "checksum": "u8"}
@@ -95,18 +95,21 @@ class Packing(NamedTuple):
         self, total: Arrays, shape: tuple[int, ...], dtype: type[np.floating]
     ) -> Array | None:
         """None if the total did not fit."""
-        rest, bits = total["product"].view(np.int64).copy(), 64 // self.fields
-        values, checksum, weights = (
-            np.empty((self.fields, len(rest)), dtype),
-            0,
-            _weights(len(rest)),
-        )
-        for field in range(self.fields):
-            whole = rest << 64 - bits >> 64 - bits
-            checksum += (2 * field + 1) * int(whole @ weights)
-            np.multiply(whole, self.step, out=values[field], casting="same_kind")
-            rest -= whole
-            rest >>= bits % 64
+        words, bits = total["product"].view(np.int64), 64 // self.fields
+        values, weights = np.empty((self.fields, len(words)), dtype), _weights(len(words))
+
+        def share(start: int, stop: int) -> int:
+            checksum = 0
+            for run in slices(start, stop, _RUN):
+                rest = words[run]
+                for field in range(self.fields):
+                    whole = rest << 64 - bits >> 64 - bits
+                    checksum += (2 * field + 1) * int(whole @ weights[run])
+                    np.multiply(whole, self.step, out=values[field, run], casting="same_kind")
+                    rest = rest - whole >> bits % 64
+            return checksum
+
+        checksum = sum(map_ranges(share, len(words), 2 * _RUN))
         fits = checksum % 2**64 == int(total["checksum"])
         return values.reshape(-1)[: math.prod(shape)].reshape(shape, order="F") if fits else None
 

@@ -83,7 +83,7 @@ def pack_variants(variants: pl.DataFrame) -> Array:
     variants.select(SCHEMA.names()[: None if variants["contig"].count() else -1]).write_csv(
         text, include_header=False, separator="\t", quote_style="never"
     )
-    return np.frombuffer(text.getvalue(), np.uint8)
+    return np.frombuffer(text.getbuffer(), np.uint8)
 
 
 def alphabetical(variants: pl.DataFrame, knows_ref: bool = False) -> pl.DataFrame:

@@ -80,8 +80,8 @@ def notes(name: str, variants: pl.DataFrame) -> list[str]:
             f"{some_of(names)}."
             + (" If those are autosomes, give their number as --autosomes." if numbered else "")
         )
-    highest = variants.filter(pl.col("reason").is_null(), pl.col("chromosome") < FIRST_NAMED)
-    if highest["chromosome"].max() in range(23, 27):
+    used = variants["chromosome"].filter(variants["reason"].is_null())
+    if used.filter(used < FIRST_NAMED).max() in range(23, 27):
         lines.append(
             f"Chromosomes past 22 in {name} were used as autosomes. If they are PLINK's codes for "
             "the human X, Y and MT, use --autosomes 22."

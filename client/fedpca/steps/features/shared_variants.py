@@ -29,7 +29,8 @@ class Selection:
     def counts(self) -> Array:
         """Three rows: the people with 0, 1 and 2 ALT alleles."""
         none, one, two = (column[self.columns] for column in self.matrix.counts.T)
-        return np.array([np.where(self.swapped, two, none), one, np.where(self.swapped, none, two)])
+        first, last = np.where(self.swapped, two, none), np.where(self.swapped, none, two)
+        return np.array([first, one, last])
 
     @cached_property
     def observed(self) -> Array:

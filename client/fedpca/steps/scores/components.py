@@ -31,8 +31,9 @@ def conclude(study: Study[Any, Any], outcome: Arrays) -> None:
         turned = unit_columns(take(outcome, "components", "i", study.space, None), np.float32)
     else:
         turned = take(outcome, "components", "f", study.space, None).astype(np.float64)
-    components = polish(study.rotate(turned, back=True).astype(np.float64, copy=False))
+    turned = study.rotate(turned, back=True)
     study.end_rounds()
+    components = polish(turned.astype(np.float64, copy=False))
     if not study.plan.pooled:
         # A feature that no basis holds has loading 0, not the solver's rounding noise.
         components[np.abs(components).max(axis=1) < 1e-10] = 0
