@@ -1,11 +1,13 @@
 """Accuracy on planted graphs of many kinds, beside Leiden and spectral clustering.
 
-    python -m benchmarks.sweep [FAMILY ...] [--all] [--seeds N]
+    python -m benchmarks.sweep [FAMILY ...] [--all] [--seeds N ...]
 
 Leiden is igraph's, on modularity, until it is stable. "Tuned" is its best resolution by the true
 labels. Spectral is scikit-learn's on the adjacency matrix, given the true K. With K we are held to
 the better of Leiden and spectral, and without K to Leiden, tuned on LFR and real graphs. Scores
-are AMI, as the mean over seeds. Settings where we trail by more than 0.03 are listed.
+are AMI, as the mean over seeds. Settings where we trail by more than 0.03 are listed, with those
+four scores, the overconfidence and the estimated K. Overconfidence is the mean confidence less the
+share of nodes that are right, with K given.
 """
 
 import argparse
@@ -113,7 +115,9 @@ def measure(family, setting, seed):
     matrix, truth = FAMILIES[family][0](np.random.default_rng(seed), *setting)
     linked = np.flatnonzero(matrix.sum(axis=0) + matrix.sum(axis=1))
     matrix, truth = matrix[linked][:, linked], truth[linked]
-    given, estimated = fedpca.communities(matrix, len(set(truth))), fedpca.communities(matrix)
+    # A real graph is the same each time, so there the seed is the search's.
+    search = seed if family == "real" else 0
+    given, estimated = (fedpca.communities(matrix, k, seed=search) for k in (len(set(truth)), None))
     excess = given.confidence.mean() - right_share(given.labels, truth)
     scores = ami(truth, given.labels), ami(truth, estimated.labels)
     return *scores, *peers(matrix, truth, family in TUNED), excess, estimated.k
@@ -123,13 +127,13 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
     parser.add_argument("family", nargs="*", default=list(FAMILIES), help=", ".join(FAMILIES))
     parser.add_argument("--all", action="store_true", help="list every setting")
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     print("| family | settings | with K | without | Leiden | spectral | gap | overconfidence |")
     print("|---" * 8 + "|")
     for family in arguments.family:
-        settings, seeds = FAMILIES[family][1], range(arguments.seeds)
+        settings, seeds = FAMILIES[family][1], arguments.seeds
         rows = np.array([[measure(family, s, seed) for seed in seeds] for s in settings]).mean(1)
         given, estimated, by_leiden, by_spectral, excess, _ = rows.T
         gaps = np.minimum(given - np.maximum(by_leiden, by_spectral), estimated - by_leiden)

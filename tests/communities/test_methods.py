@@ -83,6 +83,7 @@ def test_the_default_finds_blocks_and_their_number(family):
         block_model([1500], [[1.5]])[0],
         block_model([600], [[10]], tail=2.0)[0],
         block_model([100], [[50]])[0],
+        block_model([150], [[130]])[0],
         nx.complete_graph(30),
         nx.cycle_graph(500),
         nx.star_graph(450),
@@ -120,6 +121,16 @@ def test_confidence_is_the_share_that_is_right(stored_factors, monkeypatch):
     assert 0.85 < right < 0.97
     assert result.confidence.mean() == pytest.approx(right, abs=0.02)
     assert result.block_matrix * len(truth) == pytest.approx(planted(2, 27, 13), rel=0.07)
+
+
+@pytest.mark.parametrize(("degree", "staying"), [(16, 0.31), (30, 0.23)])
+def test_a_large_graph_near_the_detection_threshold(degree, staying):
+    rates = planted(2, degree * (1 + staying), degree * (1 - staying))
+    graph, truth = block_model([5000] * 2, rates)
+    result, start = communities(graph, 2), communities(graph, 2, method="spectral")
+    assert errors(result.labels, truth) < errors(start.labels, truth) < 0.3 * len(truth)
+    right = 1 - errors(result.labels, truth) / len(truth)
+    assert result.confidence.mean() == pytest.approx(right, abs=0.03)
 
 
 @pytest.mark.parametrize("degree", [30, 600])

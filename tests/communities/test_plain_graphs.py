@@ -25,8 +25,8 @@ def similarities(sizes, gap):
     return np.triu(np.random.default_rng(0).normal(means, 0.05), 1), truth
 
 
-def counts_with_hubs():
-    (means, truth), rng = by_pair([60] * 3, 20, 16), np.random.default_rng(0)
+def counts_with_hubs(within=20, between=16):
+    (means, truth), rng = by_pair([60] * 3, within, between), np.random.default_rng(0)
     activity = rng.lognormal(0, 0.6, len(truth))
     return np.triu(rng.poisson(means * np.outer(activity, activity)), 1), truth
 
@@ -55,13 +55,17 @@ CASES = {
     "uneven components": lambda: blocks([500, 50, 50], 0.15, 0),
     "uneven and weakly linked": lambda: blocks([500, 50, 50], 0.15, 0.001),
     "a small dense block": lambda: blocks([150, 15], 0.8, 0.08),
+    "two small blocks that the spectrum hides": lambda: blocks([400, 50, 50], 0.15, 0.012),
+    "a large dense block": lambda: blocks([250, 20], 0.8, 0.24),
     "small cliques": lambda: blocks([4] * 10, 1, 0),
     "a ring of cliques": lambda: (nx.ring_of_cliques(30, 4), np.arange(120) // 4),
     "three cliques": lambda: (nx.ring_of_cliques(3, 4), np.arange(12) // 4),
     "trees": lambda: trees([200, 60, 30]),
     "similarities": lambda: similarities([30] * 3, 0.1),
     "uneven similarities": lambda: similarities([200, 20, 20], 0.1),
+    "faint uneven similarities": lambda: similarities([300, 40, 40], 0.035),
     "counts with hubs": counts_with_hubs,
+    "low counts with hubs": lambda: counts_with_hubs(1.6, 0.4),
     "users and items": users_and_items,
     "circulation": circulation,
 }
@@ -86,6 +90,33 @@ def test_random_similarities_and_directions_are_no_structure():
 
 def test_a_fit_to_noise_has_low_confidence():
     assert communities(block_model([600], [[12]])[0], 4).confidence.mean() < 0.4
+
+
+def test_arbitrary_cuts_have_low_confidence():
+    """Any four arcs of a ring are as good as any others."""
+    assert communities(nx.watts_strogatz_graph(400, 10, 0.02, seed=0), 4).confidence.mean() < 0.8
+
+
+def test_a_weak_two_mode_graph_with_uneven_sides():
+    left, right = np.arange(1000) * 6 // 1000, np.arange(60) // 10
+    chances = np.where(left[:, None] == right, 0.15, 0.03)
+    half = sparse.csr_array(np.random.default_rng(0).random(chances.shape) < chances)
+    result = communities(sparse.block_array([[None, half], [half.T, None]]), 6)
+    linked, truth = ~result.isolated, np.append(left, right)
+    # Spectral clustering has 0.275 here.
+    assert ami(truth[linked], result.labels[linked]) > 0.275
+
+
+@pytest.mark.parametrize(
+    ("sizes", "within", "between"), [([40] * 100, 0.6, 0.003), ([2500] + [300] * 2, 0.04, 0.0002)]
+)
+def test_a_large_graph_keeps_small_communities_apart_and_large_ones_whole(sizes, within, between):
+    graph, truth = blocks(sizes, within, between)
+    assert graph.nnz > 2 * search.LARGE
+    result = communities(graph)
+    assert result.k == len(sizes)
+    assert ami(truth, result.labels) > 0.99
+    assert result.confidence.mean() > 0.99
 
 
 def test_more_communities_than_the_block_matrix_holds(tmp_path):

@@ -3,7 +3,9 @@ import random
 import igraph
 import numpy as np
 import pytest
+from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_mutual_info_score as ami
+from sklearn.metrics.cluster import contingency_matrix
 
 from fedpca.api.communities import communities
 from support.graphs import errors
@@ -42,6 +44,10 @@ def test_email(k):
     departments, linked = np.array([truth[node] for node in result.nodes]), ~result.isolated
     assert ami(departments, result.labels) >= 0.62
     assert ami(departments[linked], result.labels[linked]) >= 0.65
+    if k:
+        table = contingency_matrix(departments[linked], result.labels[linked])
+        right = table[linear_sum_assignment(table, maximize=True)].sum() / linked.sum()
+        assert result.confidence[linked].mean() == pytest.approx(right, abs=0.08)
 
 
 @pytest.mark.parametrize("k", [2, None])

@@ -50,7 +50,14 @@ def affinity(links: Array) -> Array:
     return np.asarray((links + 0.5) / (np.outer(volumes, volumes) / volumes.sum() + 0.5))
 
 
-def _contrast(inside: Array, expected: Array) -> Array:
+def weakest(links: Array | None) -> float:
+    """The magnitude of the least eigenvalue of a walk from block to block."""
+    assert links is not None
+    root = np.sqrt(links.sum(axis=1) + 1e-9)
+    return float(np.abs(np.linalg.eigvalsh(links / np.outer(root, root))).min())
+
+
+def contrast(inside: Array, expected: Array) -> Array:
     """The log-likelihood per edge of the planted partition model, which has two affinities.
 
     It is the divergence between the shares of edges inside blocks, as seen and as expected.
@@ -70,7 +77,7 @@ def mergers(links: Array) -> Iterator[Array]:
         shares = merged(links, labels) / links.sum()
         volumes = shares.sum(axis=1)
         inside, expected = np.trace(shares), np.square(volumes).sum()
-        contrasts = _contrast(inside + 2 * shares, expected + 2 * np.outer(volumes, volumes))
+        contrasts = contrast(inside + 2 * shares, expected + 2 * np.outer(volumes, volumes))
         contrasts[np.tril_indices(len(shares))] = -1
         kept, gone = np.unravel_index(contrasts.argmax(), contrasts.shape)
         labels = np.where(labels == gone, kept, labels - (labels > gone))
@@ -115,6 +122,6 @@ def best_number(links: Array, sizes: Array) -> int:
         shares, counts = merged(links, labels) / links.sum(), np.bincount(labels, sizes)
         inside, expected = np.trace(shares), np.square(shares.sum(axis=1)).sum()
         naming = -(counts * np.log(counts / counts.sum())).sum()
-        savings.append(links.sum() / 2 * _contrast(inside, expected) - naming)
+        savings.append(links.sum() / 2 * contrast(inside, expected) - naming)
         modularities.append(inside - expected)
     return len(links) - int(np.argmax(savings[: np.argmax(modularities) + 1]))

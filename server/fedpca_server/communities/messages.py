@@ -186,16 +186,22 @@ def update_quickly(
 
 
 @kernel
-def commit(beliefs: Array, new_beliefs: Array, strengths: Array, moments: Array) -> float:
-    """Replace beliefs, keep each community's Σ1, Σd and Σd² up to date, and return Σ|change|."""
+def commit(
+    beliefs: Array, new_beliefs: Array, strengths: Array, moments: Array, step: float
+) -> float:
+    """Take that share of the way to the new beliefs, and return Σ|change| for all of it.
+
+    Each community's Σ1, Σd and Σd² are kept up to date.
+    """
     moved = 0.0
     for node in range(len(beliefs)):
         strength = strengths[node]
         for block in range(moments.shape[1]):
-            change = np.float64(new_beliefs[node, block]) - beliefs[node, block]
-            beliefs[node, block] = new_beliefs[node, block]
+            old = np.float64(beliefs[node, block])
+            beliefs[node, block] = (1 - step) * old + step * new_beliefs[node, block]
+            change = beliefs[node, block] - old
             moments[0, block] += change
             moments[1, block] += change * strength
             moments[2, block] += change * strength * strength
             moved += abs(change)
-    return moved
+    return moved / step

@@ -165,10 +165,10 @@ def compact(labels: Array) -> Array:
 
 @dataclass(frozen=True)
 class Level:
-    """A graph whose nodes are groups. Links within a group count in its volume alone.
+    """A graph whose nodes are groups. Links within a group are in no row.
 
-    `inside` is twice the weight of those links.
-    `simple` says that the weights count the edges of a graph without weights.
+    `inside` is twice the weight of those links. `simple` says that the weights count the edges of
+    a graph without weights, and `counted` that the number of communities is not in question.
     """
 
     offsets: Array
@@ -178,6 +178,7 @@ class Level:
     sizes: Array
     inside: Array
     simple: bool
+    counted: bool = False
 
     @classmethod
     def of(cls, network: Network) -> Self:
@@ -223,7 +224,9 @@ class Level:
         sums = [np.bincount(labels, values) for values in (self.volumes, self.sizes, self.inside)]
         _contract(*old, labels, members, np.zeros(k), offsets, *rows, sums[2])
         neighbours, weights = (row[: offsets[-1]] for row in rows)
-        return Level(offsets, neighbours, weights, sums[0], sums[1], sums[2], self.simple)
+        return Level(
+            offsets, neighbours, weights, sums[0], sums[1], sums[2], self.simple, self.counted
+        )
 
     def order(self, rng: np.random.Generator) -> Array:
         """The nodes at random, but in runs, so that rows are still read in order.

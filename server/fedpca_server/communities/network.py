@@ -21,7 +21,7 @@ NO_WEIGHTS = np.empty(0, np.float32)
 LOOKAHEAD = 192
 
 #: From this many edges a graph counts as large, and gets no more work than it seems to need.
-LARGE = 100_000
+LARGE = 60_000
 
 #: A block may have this many columns instead of whole vectors. More of it then stays in the cache.
 NARROW = LANES // 4
@@ -149,6 +149,11 @@ class Network:
         read.weights = (values * (scale / max(read.variance, 0.1))).astype(np.float32)
         read.strengths = self.row_sums(read.weights)
         return read
+
+    @property
+    def degrees_vary(self) -> bool:
+        """Whether they vary more than if all nodes expected the same degree."""
+        return bool(self.strengths.var() / self.strengths.mean() > 1 + 5 / self.n**0.5)
 
     @property
     def flattery(self) -> float:

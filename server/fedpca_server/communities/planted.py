@@ -222,7 +222,7 @@ def fit_planted(network: Network, labels: Array, *, held: bool = False) -> Fit:
     staying = _staying(network, labels, volumes)
     rows = network.offsets, network.neighbours, network.weights, network.reverse, network.strengths
     room = np.zeros((k, 2)), np.empty(k, np.uint32), np.empty((network.degrees.max(), 5))
-    for _ in range(int(np.clip(6e6 / slots, 4, 60))):
+    for _ in range(int(np.clip(6e6 / slots, 4 if held else 20, 60))):
         tallies, staying = np.zeros(3), float(np.clip(staying, 1e-3, 1 - 1e-4))
         _sweep(*rows, staying, float(not held), messages, leaders, beliefs, shares, *room, tallies)
         staying = tallies[0] / whole

@@ -37,8 +37,8 @@ _TRUST_IN_START = 0.9
 # The most excess variance of degrees that still counts as the plain block model.
 _PLAIN = 0.25
 
-# A factor for each edge is kept while they fit in the first size, and on a sparse graph in the
-# second. Otherwise it is derived from the beliefs, which errs little at a high degree.
+# A factor for each edge is kept while they fit in the first size, which grows to the second as a
+# graph gets sparse. Otherwise it is derived from the beliefs, which errs little at a high degree.
 _FACTOR_BYTES, _SPARSE_FACTOR_BYTES, _SPARSE_DEGREE = 2**26, 2**32, 12
 
 
@@ -113,7 +113,7 @@ def propagate(
     """
     run = _Propagation(network, labels, k, by_degree, marks, even=even)
     work = len(network.neighbours) * k * padded(k)
-    for sweep in range(int(np.clip(2e10 / work, 30, 300))):
+    for sweep in range(int(np.clip(5e9 / work, 40, 300))):
         if run.sweep() < _TOLERANCE:
             break
         last, before = np.array(run.history[-10:]), run.history[-20:-10]
@@ -124,9 +124,10 @@ def propagate(
     return run.fit()
 
 
-def propagate_alone(network: Network, labels: Array, k: int) -> Fit:
+def propagate_alone(network: Network, labels: Array, k: int, weak: bool) -> Fit:
     """`propagate` for a fit that has no rival. Its evidence may be left out, as infinite."""
-    if k > LANES or len(network.weights) or len(network.neighbours) < _SPARSE_DEGREE * network.n:
+    least = _SPARSE_DEGREE * (2 if weak else 1)
+    if k > LANES or len(network.weights) or len(network.neighbours) < least * network.n:
         return propagate(network, labels, k)
     run = _Propagation(network, labels, k, False, _NO_MARKS, quick=True)
     for _ in range(100):
@@ -149,7 +150,8 @@ class _Propagation:
         self._by_degree, self._marks, self._quick, self._even = by_degree, marks, quick, even
         self._network, self._k, self._width = network, k, padded(k)
         slots = len(network.neighbours)
-        room = _SPARSE_FACTOR_BYTES if slots < _SPARSE_DEGREE * network.n else _FACTOR_BYTES
+        room = _FACTOR_BYTES * (8 if slots < 2 * _SPARSE_DEGREE * network.n else 1)
+        room = _SPARSE_FACTOR_BYTES if slots < _SPARSE_DEGREE * network.n else room
         self._exact = (4 * slots * self._width <= room and not quick) or marks is not _NO_MARKS
         self._reverse = network.reverse if self._exact else np.empty(0, np.uint32)
         self._factors = self._rows(slots if self._exact else 0)
@@ -173,7 +175,7 @@ class _Propagation:
 
         width = 1 << (k - 1).bit_length() if quick else self._width
         self._beliefs = aligned_zeros((network.n, width), np.float32)
-        self._moments = np.zeros((3, k))
+        self._moments, self._step, self._moved = np.zeros((3, k)), 1.0, math.inf
         start = self._rows(k)
         shares = np.bincount(labels, network.strengths, k) / network.strengths.sum()
         start[:, :k] = (1 - _TRUST_IN_START) * shares + 1e-9 + _TRUST_IN_START * np.eye(k)
@@ -199,7 +201,7 @@ class _Propagation:
 
     def _commit(self, first: int, last: int, new: Array) -> float:
         strengths = self._network.strengths[first:last]
-        return messages.commit(self._beliefs[first:last], new, strengths, self._moments)
+        return messages.commit(self._beliefs[first:last], new, strengths, self._moments, self._step)
 
     def _learn(self, links: Array) -> None:
         """Fit the affinities to the links, and the degrees' distributions to the beliefs."""
@@ -281,6 +283,12 @@ class _Propagation:
         links = links + links[self._marks.mirrors].transpose(0, 2, 1)
         self._links = links * (network.strengths.sum() / links.sum())
         self.history.append(evidence * self._stride)
+        if not self._exact and self._step == 1 and moved > 0.6 * self._moved:
+            # Near the detection threshold, derived factors make beliefs swing, and the chance
+            # of a small sample makes the model drift.
+            self._step = 0.5
+            self._stride = max(self._stride // 10, 1) if self._quick else self._stride
+        self._moved = moved
         return moved / network.n
 
     def fit(self) -> Fit:

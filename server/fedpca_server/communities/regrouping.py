@@ -18,6 +18,7 @@ from fedpca_server.communities.spectrum import leading
 
 _MOST_SPLITS_TRIED = 2
 _LEAST_NODES = 8
+_SLOTS = 2 * 10**6
 
 
 def halve(
@@ -42,9 +43,14 @@ class Regrouping:
     rng: np.random.Generator
     by_degree: bool = False
 
+    @property
+    def _rounds(self) -> int:
+        """Each costs several fits, so a large graph gets few, and a huge one none."""
+        return round(_SLOTS / len(self.network.neighbours))
+
     def grown(self, fit: Fit, most: int) -> Fit:
         """With more communities, for as long as the evidence rises."""
-        while fit.k < most:
+        for _ in range(min(most - fit.k, self._rounds)):
             more = best(fit, *(self.refit(start, fit.k + 1) for start in self._splits(fit, 1)))
             if more.k <= fit.k or more.evidence < fit.evidence + CHANCE:
                 break
@@ -53,7 +59,7 @@ class Regrouping:
 
     def held_to(self, fit: Fit, k: int) -> Fit:
         """With better communities, and no more than k of them."""
-        for _ in range(k):
+        for _ in range(min(k, self._rounds)):
             rivals = [fit]
             for start in self._splits(fit, -0.5):
                 if fit.k == k:

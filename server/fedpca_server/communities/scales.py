@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedpca_common.arrays import Array
+from fedpca_server.communities.blocks import contrast
 from fedpca_server.communities.multilevel import Level, compact, cores, local_moves
 from fedpca_server.communities.network import LARGE
 
@@ -20,6 +21,8 @@ _NAMING = 1.25
 _MOST_RESOLUTIONS = 6
 # Among fewer groups, pairs that stand out cannot be told from the rest.
 _MANY = 16
+# A graph of fewer nodes is searched node by node, however dense it is.
+_FEW_NODES = 3000
 # Up to this many groups are merged pair by pair, in a dense matrix.
 _MOST_PAIRED = 800
 
@@ -33,7 +36,9 @@ def _own_terms(level: Level, inside: Array, volumes: Array, sizes: Array) -> Arr
         pairs = np.maximum(sizes * (sizes - 1) / 2, 1)
         absent = np.maximum(pairs - edges, 1e-12)
         kept += edges * (1 + np.log(sizes**2 / 2 / pairs)) + absent * np.log(absent / pairs)
-    named = _NAMING * sizes * np.log(sizes / level.n_nodes) - np.log(volumes + 1) / 2
+    named = (1 if level.counted else _NAMING) * sizes * np.log(sizes / level.n_nodes) - np.log(
+        volumes + 1
+    ) / 2
     return np.asarray(kept + leaving * np.log(leaving / volumes) + named)
 
 
@@ -61,8 +66,8 @@ def _score(level: Level) -> float:
     return _sum(_terms(level).sum(axis=0), level.whole) - float(one[0])
 
 
-def score_of(nodes: Level, labels: Array) -> float:
-    return _score(nodes.contracted(compact(labels)))
+def score_of(nodes: Level, labels: Array, counted: bool = False) -> float:
+    return _score(replace(nodes, counted=counted).contracted(compact(labels)))
 
 
 def _fitting_resolution(level: Level) -> float:
@@ -142,6 +147,14 @@ def _split(nodes: Level, labels: Array, rng: np.random.Generator) -> Array:
     return compact(np.where(taken[labels], parts + len(terms), labels))
 
 
+def _all_pay(level: Level) -> bool:
+    """Whether next to all nodes are in groups that save more than it costs to name them."""
+    kept, share = level.inside / level.volumes, level.volumes / level.whole
+    naming = -_NAMING * level.sizes * np.log(level.sizes / level.n_nodes)
+    paying = (kept > share) & (level.volumes / 2 * contrast(kept, share) > naming)
+    return bool(level.sizes[paying].sum() > 0.98 * level.n_nodes)
+
+
 def is_flat(level: Level) -> bool:
     """Whether no two groups are linked more than chance links some pair of them."""
     slots = np.flatnonzero(level.weights > 2.5)
@@ -169,7 +182,7 @@ def best_scale(
     nodes: Level, rng: np.random.Generator, least: int = 1, thorough: bool = True
 ) -> Scale:
     """The partition of the highest score, among those of at least `least` communities."""
-    if len(nodes.neighbours) <= 2 * LARGE:
+    if len(nodes.neighbours) <= 2 * LARGE or nodes.n < _FEW_NODES:
         return _searched(nodes, rng, least, thorough)
     # A large graph is searched with groups of nodes that stay together at any scale.
     resolution = 2.0
@@ -186,8 +199,8 @@ def best_scale(
     for _ in range(3):
         groups = top.moved(np.arange(top.n), resolution / top.whole, top.order(rng))
         top, labels = top.contracted(groups), groups[labels]
-        if top.n >= max(least, _MANY) and is_flat(top) and (score := _score(top)) > 0:
-            return Scale(labels, labels, score, flat=True)
+        if top.n >= max(least, _MANY) and _all_pay(top) and is_flat(top):
+            return Scale(labels, labels, _score(top), flat=True)
     found = _searched(level, rng, least, thorough)
     return Scale(found.labels[homes], found.fine[homes], found.score)
 
@@ -206,7 +219,12 @@ def _searched(nodes: Level, rng: np.random.Generator, least: int, thorough: bool
         unions = _pruned(level, resolution, rng)
         chosen = unions[labels]
         score = unsplit = _score(level.contracted(unions))
-        if score > 0 and thorough and nodes.n == nodes.n_nodes:
+        if (
+            score > 0
+            and thorough
+            and nodes.n == nodes.n_nodes
+            and len(nodes.neighbours) <= 4 * LARGE
+        ):
             score = score_of(nodes, chosen := _split(nodes, chosen, rng))
         if chosen.max() + 1 < least:
             chosen = labels
@@ -222,7 +240,7 @@ def _searched(nodes: Level, rng: np.random.Generator, least: int, thorough: bool
 
 def merged_to(nodes: Level, labels: Array, k: int, rng: np.random.Generator) -> Array:
     """Merge communities down to k, each time the pair that costs the score least."""
-    level = nodes.contracted(labels := compact(labels))
+    level = replace(nodes, counted=True).contracted(labels := compact(labels))
     if level.n > _MOST_PAIRED:
         chosen = np.arange(level.n)
         for unions in _coarser(level, _fitting_resolution(level), rng):

@@ -3,11 +3,13 @@
 Starts come from the spectrum and from multilevel local moves. The full block model
 (`propagation.py`) has an affinity for each pair of communities. The planted one (`planted.py`)
 has one number, and serves any count of them. On a real graph, whose eigenvalues trail into the
-noise, the full model spends its freedom on cores and hubs, so there the planted one is used.
+noise, the full model spends its freedom on cores and hubs, so there the planted one is used, and
+its confidence is tempered (`stability.py`). The winner may still be regrouped (`regrouping.py`), or
+lose to even communities (`even.py`).
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -21,7 +23,7 @@ from fedpca_server.communities.dense import Dense
 from fedpca_server.communities.direction import fit_by_direction
 from fedpca_server.communities.even import EVEN_CHANCE, Even
 from fedpca_server.communities.fit import CHANCE, Fit, best
-from fedpca_server.communities.kmeans import kmeans
+from fedpca_server.communities.full import FullModel
 from fedpca_server.communities.multilevel import Level, compact
 from fedpca_server.communities.network import LARGE, Network
 from fedpca_server.communities.planted import fit_planted, polished
@@ -32,6 +34,8 @@ from fedpca_server.communities.stability import tempered
 
 # Up to this many edges times communities, propagation is cheap enough to try several starts.
 _SMALL = 300_000
+# From this many slots times affinities, the full model is not worth a try beside the planted one.
+_COSTLY = 10**8
 _FEW_NODES, _FEW_COMMUNITIES = 30, 5
 _FEW_IN_ALL = 1000
 # Communities of fewer nodes are too small for beliefs to judge.
@@ -39,6 +43,8 @@ _TINY = 15
 # The squared relative spread of degrees within communities, beyond chance, that shows hubs.
 _HUBS = 0.2
 _MOST_IN_FULL_MODEL = 48
+# With more outliers than this, a spectrum that trails into the noise is no block model's.
+_MESH = 8
 
 
 def judged(network: Network, labels: Array, k: int) -> Fit:
@@ -63,7 +69,7 @@ class Search:
         # The two modes are no communities, so only groups that link inwards count.
         self._inwards = self._components.sides is not None
         self.spectrum = leading(
-            network, self._k, self._rng, self._components.sides, glance=self._is_large
+            network, self._k, self._rng, self._components.sides, glance=self._glancing
         )
         self.__dict__.pop("_scale", None)
 
@@ -181,9 +187,15 @@ class Search:
             return Fit.whole(self._network.n)
         if self._is_plain:
             k = self._k or self.spectrum.outliers
-            return propagate_alone(self._network, self._cluster(k), k)
-        planted = self._planted()
-        if self._is_real:
+            weak = abs(self.spectrum.values[k - 1]) < 1.1 * self.spectrum.threshold
+            fit = propagate_alone(self._network, self._cluster(k), k, weak)
+            # k-means can miss a small block, and cut a large one instead.
+            if weak or blocks.weakest(fit.links) > 0.9 * abs(self.spectrum.values[k - 1]):
+                return fit
+        planted, real = self._planted(), self._is_real
+        if self._glancing and self.spectrum.is_full and not self._scale.flat:
+            self.spectrum = leading(self._network, None, self._rng, self._components.sides)
+        if real:
             return self._tempered(planted)
         if self._scale.score <= 0 or not self._is_large or self.spectrum.values[1] < 0:
             self._widen()
@@ -197,11 +209,13 @@ class Search:
         sparse = self._network.variance > 0.8 or self._inwards or planted.k > _MOST_IN_FULL_MODEL
         fits = [planted] if found and (sparse or tiny) else []
         for k in self._numbers(planted.k if found else None):
-            if k > _MOST_IN_FULL_MODEL or self._inwards:
-                fits.append(self._planted_from(self._cluster(k)))
+            costly = len(self._network.neighbours) * k * k > _COSTLY and bool(fits)
+            if k > _MOST_IN_FULL_MODEL or self._inwards or (costly and self.spectrum.values[1] > 0):
+                if k <= self.spectrum.vectors.shape[1]:
+                    fits.append(self._planted_from(self._cluster(k)))
             else:
                 start = compact(planted.labels) if found and planted.k <= k else None
-                fits.append(self._full(k, start))
+                fits.append(self._full.best(k, start))
         fit = best(*fits, k=self._k) if fits else Fit.whole(self._network.n)
         self.structure = (found and fit.evidence > 0) or self._stands_out(fit)
         if self.structure:
@@ -210,18 +224,23 @@ class Search:
             def refit(labels: Array, k: int) -> Fit:
                 rivals = [fit_planted(self._network, labels)] if is_planted else []
                 if not is_planted or (k <= _FEW_COMMUNITIES and not self._inwards):
-                    rivals += self._from_starts(k, [labels])
+                    rivals += self._full.fits(labels, k)
                 return best(*rivals, k=self._k)
 
             fit = self._regrouped(fit, self._moves(refit, by_degree=not self._inwards))
+        most = min(self.spectrum.vectors.shape[1], _MOST_IN_FULL_MODEL, self._bare.n // 4)
         even = Even(
             lambda count: self.spectrum.cluster(count, self._rng, inwards=True),
             lambda labels, count: propagate(self._network, labels, count, even=True),
-            min(self.spectrum.vectors.shape[1], _MOST_IN_FULL_MODEL, self._bare.n // 4),
-            EVEN_CHANCE + self._network.flattery + CHANCE * self._degrees_vary,
+            most if self._is_small(4) else 0,
+            EVEN_CHANCE + self._network.flattery + CHANCE * self._network.degrees_vary,
         )
         fit, self.structure = even.against(fit, self.structure, self._k)
-        return fit
+        # Without hubs too a graph can have more scales than one, as a mesh has.
+        spectrum = self.spectrum
+        several = spectrum.sure_outliers > (self._k or (_MESH if spectrum.trails else math.inf))
+        inwards = spectrum.values[1] > 0 and self._scale.score > 0
+        return self._tempered(fit) if several and inwards else fit
 
     def _tempered(self, fit: Fit) -> Fit:
         """Beliefs are enough only where the graph has these communities and no other scale."""
@@ -229,9 +248,6 @@ class Search:
         flat = scale.flat or scales.is_flat(Level.of(network).contracted(scale.labels))
         if flat and (self._k is None or self._k > scale.labels.max()):
             return fit
-        if self._is_large and self._k is None:
-            # The glance at the spectrum was not enough.
-            self.spectrum = leading(network, None, self._rng, self._components.sides)
         return tempered(network, fit, self._k, self._rng)
 
     def _moves(self, refit: Callable[[Array, int], Fit], by_degree: bool = False) -> Regrouping:
@@ -251,13 +267,20 @@ class Search:
         return len(self._network.neighbours) > 2 * LARGE
 
     @property
+    def _glancing(self) -> bool:
+        """Whether the spectrum can wait: many communities of one scale have no use for it."""
+        return self._is_large and self._k is None and self._network.variance > 0.95
+
+    @property
     def _is_plain(self) -> bool:
         """Whether the graph is large, and nothing hints at communities that the spectrum hides."""
         spectrum = self.spectrum
         counted = 1 < spectrum.sure_outliers == spectrum.outliers == (self._k or spectrum.outliers)
         usable = spectrum.outliers <= _MOST_IN_FULL_MODEL and not self._inwards
-        plain = counted and usable and not spectrum.trails and not self._degrees_vary
-        return self._is_large and plain
+        # Uneven degrees may hide a sparse block, unless all that were asked for are seen.
+        seen = self._k is not None and not spectrum.is_full and self._network.variance > 0.95
+        whole = seen or not self._network.degrees_vary
+        return self._is_large and counted and usable and whole and not spectrum.trails
 
     @property
     def _is_real(self) -> bool:
@@ -265,7 +288,7 @@ class Search:
         spectrum, strengths = self.spectrum, self._network.strengths
         several = spectrum.trails or spectrum.sure_outliers > (self._k or math.inf)
         labels = self._scale.labels
-        if self._scale.flat and spectrum.values[1] > 0:
+        if self._scale.flat and spectrum.values[1] > 0 and spectrum.sure_outliers > 12:
             return True
         if spectrum.values[1] < -spectrum.threshold or self._scale.score <= 0:
             return False
@@ -290,26 +313,7 @@ class Search:
     def _planted(self) -> Fit:
         network, scale, k = self._network, self._scale, self._k
         if self._is_real:
-            starts = [scale.labels]
-            if k:
-                starts = [self._merged(scale.labels)]
-                starts += [self._cluster(k)] if self.spectrum.sure_outliers >= k else []
-            fits = [polished(network, start) for start in starts]
-            few = k and k <= _FEW_COMMUNITIES and self._is_small(k) and not self._inwards
-            if k and few:
-                # One λ for all can be unfair to a few communities of very different sizes.
-                fits.append(self._full(k, starts[0]).filled(k))
-            if not k:
-                return fits[0]
-
-            def refit(labels: Array, count: int) -> Fit:
-                rivals = [
-                    polished(network, labels),
-                    *(self._from_starts(count, [labels]) if few else []),
-                ]
-                return best(*map(self._scored, rivals), k=k)
-
-            return self._regrouped(best(*map(self._scored, fits)), self._moves(refit))
+            return self._by_score(k) if k else polished(network, scale.labels)
         fit = fit_planted(network, scale.labels)
         if scale.score <= 0 or self._is_small(1):
             # Beliefs let false communities die out, and can pay their way where labels do not.
@@ -319,8 +323,25 @@ class Search:
         labels = fit.labels if fit.k > k else scale.labels
         return self._planted_from(self._merged(labels))
 
-    def _scored(self, fit: Fit) -> Fit:
-        return replace(fit, evidence=scales.score_of(Level.of(self._network), fit.labels))
+    def _by_score(self, k: int) -> Fit:
+        """The k communities that describe a real graph most briefly."""
+        network, nodes = self._network, Level.of(self._network)
+        # One λ for all can be unfair to a few communities of very different sizes.
+        few = k <= _FEW_COMMUNITIES and self._is_small(k) and not self._inwards
+
+        def briefest(*fits: Fit) -> Fit:
+            scores = (scales.score_of(nodes, fit.labels, counted=True) for fit in fits)
+            return best(*(replace(fit, evidence=next(scores)) for fit in fits), k=k)
+
+        def refit(labels: Array, count: int) -> Fit:
+            full = self._full.fits(labels, count) if few else []
+            return briefest(polished(network, labels), *full)
+
+        starts = [self._merged(self._scale.labels)]
+        starts += [self._cluster(k)] if self.spectrum.sure_outliers >= k else []
+        fits = [polished(network, start) for start in starts]
+        fits += [self._full.best(k, starts[0]).filled(k)] if few else []
+        return self._regrouped(briefest(*fits), self._moves(refit))
 
     def _planted_from(self, labels: Array) -> Fit:
         fit = fit_planted(self._network, labels)
@@ -337,7 +358,11 @@ class Search:
         spectrum = self.spectrum
         numbers = {spectrum.sure_outliers, spectrum.outliers}
         if spectrum.sure_outliers < 2:
-            numbers = {2, spectrum.outliers} if spectrum.outliers > 1 or self._degrees_vary else {1}
+            numbers = (
+                {2, spectrum.outliers}
+                if spectrum.outliers > 1 or self._network.degrees_vary
+                else {1}
+            )
         numbers = {min(k, spectrum.vectors.shape[1]) for k in numbers}
         if planted and planted <= _MOST_IN_FULL_MODEL and not self._inwards:
             numbers.add(planted)
@@ -362,42 +387,5 @@ class Search:
         return bool(seen and fit.evidence > 0)
 
     @property
-    def _degrees_vary(self) -> bool:
-        """Whether they vary more than if all nodes expected the same degree."""
-        strengths = self._network.strengths
-        return bool(strengths.var() / strengths.mean() > 1 + 5 / math.sqrt(len(strengths)))
-
-    def _full(self, k: int, start: Array | None = None) -> Fit:
-        return best(*self._candidates(k, start))
-
-    def _candidates(self, k: int, start: Array | None) -> Iterator[Fit]:
-        network, spectrum = self._network, self.spectrum
-        starts = [self._cluster(k)] if k <= spectrum.vectors.shape[1] else []
-        starts += [] if start is None else [start]
-        yield (first := best(*self._from_starts(k, starts)))
-        if self._degrees_vary and (spectrum.outliers < k or first.evidence <= 0):
-            # Groups that the spectrum does not show may differ in degree alone.
-            columns = spectrum.vectors[:, : min(max(spectrum.sure_outliers, 1), k)]
-            points = columns * np.sqrt(network.strengths)[:, None]
-            points = np.ascontiguousarray(points / np.abs(points).mean(), np.float32)
-            yield from self._by_degree(kmeans(points, k, self._rng), k)
-
-    def _from_starts(self, k: int, starts: list[Array]) -> Iterator[Fit]:
-        """The degree-corrected model, and the plain one where it holds.
-
-        On a real graph, a degree is no evidence of a community: a model that reads it as such
-        splits hubs from leaves.
-        """
-        for labels in starts:
-            yield propagate(self._network, labels, k)
-            if not self._degrees_vary:
-                continue
-            yield from self._by_degree(labels, k)
-
-    def _by_degree(self, labels: Array, k: int) -> Iterator[Fit]:
-        network = self._network
-        if (fit := propagate(network, labels, k, by_degree=True)).plain:
-            # In a dense graph this evidence can cut one block in two by its degrees alone.
-            doubtful = self._k is None and not network.weighted and network.variance < 0.9
-            if not (doubtful and blocks.has_twins(network, compact(fit.labels))):
-                yield fit
+    def _full(self) -> FullModel:
+        return FullModel(self._network, self.spectrum, self._rng, self._k is None)
