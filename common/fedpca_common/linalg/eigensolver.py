@@ -10,6 +10,7 @@ to its best Ritz vectors, so memory is bounded.
 coordinator feeds it masked sums, one network round each.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,6 +24,7 @@ from fedpca_common.linalg.operator import Operator
 RANK_TOLERANCE = 1e-12
 
 _BASIS_BYTES = 3 * 2**25
+_MOST_COLUMNS = 384
 # With residuals below this, no wanted pair is still to emerge.
 _NEARLY = 0.02
 
@@ -123,8 +125,9 @@ class Davidson:
         width: int = 0,
         single: bool = False,
         guess: Array | None = None,
+        most: int = _MOST_COLUMNS,
     ) -> None:
-        self._dim, self._k, self._tol = dim, k, tol
+        self._dim, self._k, self._tol, self._most = dim, k, tol, min(most, _MOST_COLUMNS)
         self._width = min(width or block_width(k), dim)
         self._rng = np.random.default_rng(0)
         self._earlier: Eigenpairs | None = None
@@ -154,7 +157,9 @@ class Davidson:
     def _begin(self, start: Array) -> None:
         affordable = _BASIS_BYTES // (2 * self._dim * start.itemsize)
         least = 2 * (self._k + self._width) + 3 * self._width
-        capacity = min(max(least, min(affordable, 16 * block_width(self._k), 384)), self._dim)
+        capacity = min(
+            max(least, min(affordable, 16 * block_width(self._k), self._most)), self._dim
+        )
         # Each column of V lies beside its product, so that one pass over memory serves both.
         self._both = np.empty((self._dim, 2 * capacity), start.dtype, "F")
         self._basis, self._images = self._both[:, ::2], self._both[:, 1::2]
@@ -213,8 +218,12 @@ class Davidson:
         self._size, self.products, self._steps = stop, self.products + 1, self._steps + 1
         both = tall.overlaps(self._basis[:, :stop], self._both[:, 2 * start : 2 * stop])
         self._gram[:stop, start:stop], self._small[:stop, start:stop] = both[:, ::2], both[:, 1::2]
-        upper = np.triu(self._small[:stop, :stop])
-        whiten = np.linalg.inv(np.linalg.cholesky(self._gram[:stop, :stop].T)).T
+        gram, upper = self._gram[:stop, :stop], np.triu(self._small[:stop, :stop])
+        # Blocks in float64 that nobody has rounded are orthonormal as they are.
+        if np.abs(np.triu(gram) - np.eye(stop)).max() < 1e-14:
+            self.values, self._ritz = descending_eigh(upper)
+            return
+        whiten = np.linalg.inv(np.linalg.cholesky(gram.T)).T
         self.values, ritz = descending_eigh(whiten.T @ (upper + np.triu(upper, 1).T) @ whiten)
         self._ritz = whiten @ ritz
 
@@ -337,8 +346,11 @@ def solve(
             if len(pairs.values) == k and not _needs_double(pairs.values, k, tol):
                 return replace(pairs, precision=np.float32)
         return solve_dense(operator.dense(np.float64), k)
-    width = width or block_width(k) // (2 if operator.thrifty and not least_gap else 1)
-    solver = Davidson(operator.dim, k, tol, single=operator.single, width=width)
+    if operator.thrifty and not (width or least_gap):
+        width = max(8, block_width(k) // 24 * 8)
+    # With short vectors, the small eigenproblem of a large basis would be most of the work.
+    most = 2 * math.isqrt(operator.dim)
+    solver = Davidson(operator.dim, k, tol, single=operator.single, width=width, most=most)
     while not solver.converged and solver.products < max_products:
         solver.absorb(solver.block, operator.apply(solver.block))
         if least_gap and solver.is_crowded(least_gap):
