@@ -2,7 +2,7 @@
 
 The graph has mean degree 30 and K equal blocks, at three times the Kesten–Stigum bound, where no
 method is exact. Nodes are in random order. Through the API both sides get a SciPy matrix, and the
-fastest of three calls in one process counts, or the only one at tenfold. Through the CLI both read
+fastest of three calls in one process counts, unless one takes over 15 s. Through the CLI both read
 an edge list and write the labels. The peer embeds in K − 1 dimensions and runs k-means once, which
 are its fastest settings. Leiden is igraph's, on modularity, with its default of two iterations and
 a graph that is already built. It also runs on an LFR graph with mixing 0.4, where neither side is
@@ -10,7 +10,8 @@ told K.
 """
 
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -55,28 +56,32 @@ def lfr_input(n: int) -> Path:
     return cached(f"lfr-{n}", make)
 
 
-def leiden(folder: Path, calls: int) -> np.ndarray:
+def _fastest(find: Callable[[], object]) -> np.ndarray:
+    for _ in range(3):
+        start = time.perf_counter()
+        with timed():
+            labels = find()
+        if time.perf_counter() - start > 15:
+            break
+    return np.asarray(labels)
+
+
+def leiden(folder: Path) -> np.ndarray:
     import igraph
     from scipy import sparse
 
     edges = sparse.triu(sparse.load_npz(folder / "matrix.npz"), 1)
     graph = igraph.Graph(edges.shape[0], np.column_stack(edges.coords))
-    for _ in range(calls):
-        with timed():
-            labels = graph.community_leiden("modularity").membership
-    return np.array(labels)
+    return _fastest(lambda: graph.community_leiden("modularity").membership)
 
 
-def ours(folder: Path, k: int | None, calls: int) -> np.ndarray:
+def ours(folder: Path, k: int | None) -> np.ndarray:
     from scipy import sparse
 
     from fedpca.api.communities import communities
 
     matrix = sparse.load_npz(folder / "matrix.npz")
-    for _ in range(calls):
-        with timed():
-            labels = communities(matrix, k).labels
-    return labels
+    return _fastest(lambda: communities(matrix, k).labels)
 
 
 def _peer_labels(matrix: object, k: int) -> np.ndarray:
@@ -86,14 +91,11 @@ def _peer_labels(matrix: object, k: int) -> np.ndarray:
     return KMeans(k, n_init=1, random_state=0).fit_predict(Spectral(k - 1).fit_transform(matrix))
 
 
-def peer(folder: Path, k: int, calls: int) -> np.ndarray:
+def peer(folder: Path, k: int) -> np.ndarray:
     from scipy import sparse
 
     matrix = sparse.csr_matrix(sparse.load_npz(folder / "matrix.npz"), dtype=float)
-    for _ in range(calls):
-        with timed():
-            labels = _peer_labels(matrix, k)
-    return labels
+    return _fastest(lambda: _peer_labels(matrix, k))
 
 
 def peer_script(edges: str, k: str, out: str) -> None:
@@ -108,10 +110,15 @@ def peer_script(edges: str, k: str, out: str) -> None:
 
 
 def _accuracy(folder: Path, *labelings: np.ndarray) -> str:
-    from sklearn.metrics import adjusted_mutual_info_score as ami
+    from sklearn.metrics import adjusted_mutual_info_score, normalized_mutual_info_score
 
     truth = np.load(folder / "truth.npy")
-    return "AMI " + " against ".join(f"{ami(truth, labels):.3f}" for labels in labelings)
+    # The adjustment for chance takes too long with thousands of communities.
+    many = truth.max() > 1000
+    name, score = (
+        ("NMI", normalized_mutual_info_score) if many else ("AMI", adjusted_mutual_info_score)
+    )
+    return f"{name} " + " against ".join(f"{score(truth, labels):.3f}" for labels in labelings)
 
 
 def _written_labels(path: Path) -> np.ndarray:
@@ -120,10 +127,10 @@ def _written_labels(path: Path) -> np.ndarray:
     return pl.read_csv(path).sort("node")["community"].to_numpy()
 
 
-def _through_api(case: str, folder: Path, k: int | None, calls: int) -> Iterator[Row]:
-    mine = call(ours, folder, k, calls, repeats=1)
-    peers = [(PEER, peer, (k, calls))] if k else []
-    for name, function, arguments in [*peers, ("Leiden", leiden, (1,))]:
+def _through_api(case: str, folder: Path, k: int | None) -> Iterator[Row]:
+    mine = call(ours, folder, k, repeats=1)
+    peers = [(PEER, peer, (k,))] if k else []
+    for name, function, arguments in [*peers, ("Leiden", leiden, ())]:
         other = call(function, folder, *arguments, repeats=1)
         yield Row(case, "API", mine, name, other, _accuracy(folder, mine.value, other.value))
 
@@ -139,9 +146,9 @@ def _through_cli(case: str, folder: Path, k: int) -> Row:
 
 
 def run(size: str) -> Iterator[Row]:
-    n, calls = NODES[size], 1 if size == "tenfold" else 3
+    n = NODES[size]
     for k in (2, 10):
         case, folder = f"{n:,} nodes, K = {k}", graph_input(n, k)
-        yield from _through_api(case, folder, k, calls)
+        yield from _through_api(case, folder, k)
         yield _through_cli(case, folder, k)
-    yield from _through_api(f"{n:,} nodes, LFR", lfr_input(n), None, calls)
+    yield from _through_api(f"{n:,} nodes, LFR", lfr_input(n), None)

@@ -245,9 +245,12 @@ class Search:
     def _tempered(self, fit: Fit) -> Fit:
         """Beliefs are enough only where the graph has these communities and no other scale."""
         network, scale = self._network, self._scale
-        flat = scale.flat or scales.is_flat(Level.of(network).contracted(scale.labels))
-        if flat and (self._k is None or self._k > scale.labels.max()):
-            return fit
+        if scale.labels.max() < 1.2 * fit.k:
+            # The full model has an affinity for each pair, so no pair can stand out from it.
+            if scale.flat or fit.links is not None:
+                return fit
+            if scales.is_flat(Level.of(network).contracted(compact(fit.labels))):
+                return fit
         return tempered(network, fit, self._k, self._rng)
 
     def _moves(self, refit: Callable[[Array, int], Fit], by_degree: bool = False) -> Regrouping:
