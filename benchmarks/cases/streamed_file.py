@@ -4,7 +4,7 @@ The file repeats one panel of rows, so that it is written quickly and its true c
 panel's. It is deleted afterwards. The fastest peer is scikit-learn's default PCA on a writable
 memory map, which it does not copy. Its memory counts the mapped pages. IncrementalPCA bounds
 its memory, but is so slow that it runs only at the small size. The CLI row is a `simulate` with the
-panel as a second site, beside the peer's whole process.
+panel as a second site, beside the peer's whole process. It keeps the repeated rows.
 """
 
 import os
@@ -59,6 +59,7 @@ def run(size: str) -> Iterator[Row]:
             yield Row(case, "API", mine, f"scikit-learn {estimator}", peer, angles)
         peer = script(theirs, path, "PCA")
         flags = ("--overwrite", "--no-report", "--method", "exact", "--memory", memory)
+        flags += ("--keep-relatives",)
         mine = command("fedpca", "simulate", path, folder / "pooled.npy", "--out", out, *flags)
         angle = f"sin θ {distance(folder, fedpca.load(out).components)}"
         yield Row(case, "CLI", mine, "scikit-learn script", peer, angle)
