@@ -31,10 +31,13 @@ def _parts(n_sites: int, dim: int) -> tuple[list[np.ndarray], np.ndarray]:
 
 
 def _run_studies(sites, names, parts, truth) -> float:
-    """Join the studies all at once, and return the worst sin θ from pooled PCA."""
+    """Join the studies all at once, and return the worst sin θ from pooled PCA.
+
+    The sites lift their limits, since they are tiny and use the same rows again and again.
+    """
     with ThreadPoolExecutor(len(sites) * len(names), initializer=os.nice, initargs=(19,)) as pool:
         joins = [
-            pool.submit(site.join, name, part, consent=True)
+            pool.submit(site.join, name, part, consent=True, max_columns=10**6, max_leverage=1)
             for name in names
             for site, part in zip(sites, parts, strict=True)
         ]

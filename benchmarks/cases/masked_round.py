@@ -69,7 +69,7 @@ def _echo(home) -> None:
     # The question is far larger than the site's token data would allow.
     exchange.size_check = lambda *_: lambda _: None
     with suppress(StudyFailedError):
-        Site(home).join("timed", np.random.default_rng(0).random((20, 3)), consent=True)
+        Site(home).join("timed", np.random.default_rng().random((60, 3)), consent=True)
 
 
 def ours(shape: tuple[int, int, int]) -> Measure:
