@@ -8,7 +8,6 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from fedpca_common.simd.kernels import LANES, operation
-from fedpca_common.simd.vectors import Vector
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
@@ -37,24 +36,6 @@ def _polynomial(builder: Any, x: Any, coefficients: Sequence[float]) -> Any:
     for coefficient in reversed(coefficients[:-1]):
         value = _llvm(builder, "fmuladd", _FLOATS, value, x, _all(_FLOATS, coefficient))
     return value
-
-
-@operation
-def load_quarter(_: Any, array: Any, row: Any) -> Any:
-    """`load_quarter(array, row)`: a row of LANES/4 columns, and zeros. Nothing is checked."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        quarter = ir.VectorType(ir.FloatType(), count := LANES // 4)
-        at = context.cast(builder, values[1], signature.args[1], types.intp)
-        address = builder.gep(
-            builder.bitcast(data, quarter.as_pointer()), [at], source_etype=quarter
-        )
-        lanes = ir.Constant(_INTEGERS, [min(lane, count) for lane in range(LANES)])
-        loaded = builder.load(address, align=1, typ=quarter)
-        return builder.shuffle_vector(loaded, ir.Constant(quarter, None), lanes)
-
-    return Vector(array.dtype)(array, row), build
 
 
 @operation
