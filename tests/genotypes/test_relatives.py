@@ -9,6 +9,7 @@ import pytest
 from filesets import generate, offspring, plink2, public, together, write_sites
 
 import fedpca
+from fedpca.cli.terminal import print_summary
 from fedpca.steps.relatives.sketch import _mixed, sketch
 from fedpca_common.errors import InputError
 from fedpca_server.steps.relatives import genotypes as coordinator
@@ -154,3 +155,11 @@ def test_children_of_fitted_people_are_projected_between_their_parents(tmp_path)
     with warnings.catch_warnings(action="error"):
         spread = model.transform(strangers.write(tmp_path / "strangers")).std(axis=0)
     np.testing.assert_allclose(spread, scores.std(axis=0), rtol=0.25)
+
+
+@pytest.mark.parametrize("relatives", [True, False])
+def test_the_closing_line_names_the_sketches(tmp_path, family, capsys, relatives):
+    files = write_sites(tmp_path, family)
+    result = MemoryStudy(files, k=1, relatives=relatives, max_leverage=1).run()[0]
+    print_summary(result.summary | {"bytes_sent": 1}, tmp_path)
+    assert ("a readable sketch of each person" in capsys.readouterr().out) == relatives

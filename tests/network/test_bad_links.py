@@ -100,3 +100,14 @@ def test_a_slow_transfer_shows_bytes_rate_and_time_left(verb, capsys, monkeypatc
         progress.moving(verb, done, 3_000_000)
     monkeypatch.undo()
     assert capsys.readouterr().err == f"{verb.title()} 1.2 MB of 3 MB at 60 kB/s, 0:00:30 left\n"
+
+
+def test_a_site_counts_the_upload_that_got_through_before_a_cut(tmp_path, monkeypatch):
+    monkeypatch.setattr(studies, "_PROGRESS_SECONDS", 0)
+    parts = spiked(np.random.default_rng(0), [40] * 3, 12_000, (200.0, 120.0))
+    seen, cut = [], link_module.Link.cut
+    monkeypatch.setattr(link_module.Link, "cut", lambda link: (seen.append(link._bytes), cut(link)))
+    with behind(tmp_path, cut_after=500e3, rate=50e6) as (cluster, _):
+        cluster.create(k=2)
+        cluster.join_all(parts)
+    assert np.median(seen) > 250e3

@@ -163,6 +163,8 @@ def print_summary(summary: Summary, out: Path, *, as_json: bool = False) -> None
     form = (
         "masked numbers" if summary["masked"] else "a readable basis and row count from each site"
     )
+    if summary.get("relatedness_line"):
+        form += ", and a readable sketch of each person"
     sent = account.size_text(summary["bytes_sent"])
     print(f"Rounds with numbers: {summary['rounds']}. Sent: {sent}, as feature names and {form}.")
     unshared = account.omissions({"not_shared": summary.get("site", {}).get("not_shared")})

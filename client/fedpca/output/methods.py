@@ -66,6 +66,8 @@ def _variants(fits: Sequence[SiteFit], genetics: Genetics) -> Iterator[str]:
         dropped = _listed(facts.dropped, _DROPPED, "for other reasons")
         regions = ", ".join(facts.long_range_ld or ())
         yield f"We removed {dropped.format(plan=plan, regions=regions)}."
+    if plan.prune and "pruned" not in (facts.dropped or ()):
+        yield f"No variant was removed {_DROPPED['pruned'].format(plan=plan)}."
     dosed = any(fit.genetics and fit.genetics.dosed for fit in fits)
     whose = "pooled" if plan.pooled else "cohort's own"
     yield (

@@ -153,8 +153,9 @@ class Connection:
         doctor = "fedpca doctor" + " --invite FILE" * invited
         # A connection that is cut in the middle of a message can end with any code.
         if code in _OUTAGES or (code in _GARBLED and self.link.has_moved):
+            what = "Lost the connection to" if self.link.has_moved else "Cannot reach"
             return UnreachableError(
-                f"Cannot reach the coordinator at {address}: {details}.",
+                f"{what} the coordinator at {address}: {details}.",
                 f"Run `{doctor}` to find out why.",
             )
         if code == grpc.StatusCode.UNIMPLEMENTED:

@@ -81,7 +81,7 @@ class Link:
             self._cuts += 1
             if self._cuts in _NOTABLE_CUTS:
                 self.progress.note(
-                    f"The connection has broken {self._cuts} times, last after "
+                    f"The connection has broken {self._cuts} times, last after at least "
                     f"{self._bytes / 1e6:.1f} MB and {time.monotonic() - self._since:.0f} s. A "
                     "firewall or proxy may limit connections. Transfers go on where they were cut."
                 )

@@ -23,8 +23,9 @@ SCATTER = Round(
 )
 PRODUCT = Round(
     "product",
-    "otherwise, that matrix times a few of the coordinator's vectors, within its budget and only "
-    "while no one or two of its rows carry a direction",
+    "in place of its whole scatter matrix, its product with a few of the coordinator's vectors "
+    "under the secret rotation, within its budget and only while no one or two of its rows carry a "
+    "direction",
     {**packing.ANSWER, "stop": "u8"},
     {"block": "short[d,b]", **packing.QUESTION, "single": "u1", "overlaps": "f8[w,c]"},
     most=lambda plan: plan.max_rounds,

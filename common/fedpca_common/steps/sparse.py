@@ -15,7 +15,8 @@ WHOLE = Round(
 )
 SPARSE = Round(
     "sparse",
-    "otherwise, that shuffled matrix times a few vectors, within its budget and only while no one "
+    "in place of its whole shuffled scatter matrix, its product with a few vectors, within its "
+    "budget and only while no one "
     "or two of its rows carry a direction",
     {"product": "u8[d,b]", "stop": "u8"},
     {"block": "f8[d,b]", "overlaps": "f8[w,c]"},

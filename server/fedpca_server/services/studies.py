@@ -26,6 +26,8 @@ _log = logging.getLogger(__name__)
 _REPORT_INTERVALS = (0.3, 1, *[HEARTBEAT_SECONDS] * 20)
 _FEW_SITES = 20
 
+_PROGRESS_SECONDS = 0.1
+
 _REASONS = {
     pb.CANCEL_REASON_DATA: "withdrew: its data does not fit the study",
     pb.CANCEL_REASON_LIMITS: "withdrew: its privacy limits forbid an answer",
@@ -165,10 +167,15 @@ class StudyService(study_pb2_grpc.StudyServiceServicer):
 
             async def chunks() -> AsyncIterator[bytes]:
                 """First read once the upload has its turn."""
-                if resume or header.length > SMALL_PARCEL_BYTES:
+                if (large := header.length > SMALL_PARCEL_BYTES) or resume:
                     heartbeat.now()
+                told = time.monotonic()
                 async for request in requests:
                     yield inflate(request.deflated) if request.deflated else request.chunk
+                    # The site knows only from these reports how much has got through.
+                    if large and time.monotonic() - told > _PROGRESS_SECONDS:
+                        told = time.monotonic()
+                        heartbeat.now()
 
             async with Heartbeat(report) as heartbeat:
                 await self._gate.to_the_end(upload.accept(chunks(), self._arrivals, resume=resume))
