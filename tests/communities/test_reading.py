@@ -357,7 +357,7 @@ def test_each_column_of_a_two_mode_list_has_its_own_nodes(file):
     expected = pairs(("left1", "right1"), ("left1", "right2"), ("left2", "right1"))
     assert edges_of(file("% bip unweighted\n% 3 2 2\n" + body)) == expected
     assert edges_of(file(body), two_mode=True) == expected
-    assert "--two-mode" in read_graph(file("user item\n" + body), GraphOptions()).notes[0]
+    assert "--two-mode" in read_graph(file("boss worker\n" + body), GraphOptions()).notes[0]
     assert len(edges_of(sparse.csr_array(np.ones((2, 5))), two_mode=True)) == 10
 
 
@@ -405,3 +405,116 @@ def test_a_listing_in_the_order_of_its_nodes_has_no_direction():
     sent = np.column_stack((np.repeat(positions, graph.counts), positions[graph.later]))
     sent = np.where(graph.directions[:, None] == 2, sent, sent[:, ::-1])
     assert set(map(tuple, sent)) == set(map(tuple, edges))
+
+
+CLUB = [(u, v, w) for u, v, w in nx.karate_club_graph().edges(data="weight")]
+NAMED = [(f"p{u}", f"p{v}", w) for u, v, w in CLUB]
+
+
+@pytest.fixture(params=[str, pd.read_csv, pl.read_csv])
+def table(request, file):
+    """The rows as a path, or as the data frame that is read from it."""
+
+    def read(header, rows):
+        lines = (",".join(map(str, row)) for row in rows)
+        return request.param(file("\n".join([header, *lines]), "g.csv"))
+
+    return read
+
+
+@pytest.mark.parametrize("lead", ["E{}".format, int, lambda n: f"2026-01-{n % 28 + 1:02}"])
+def test_the_ends_are_the_columns_that_share_names(table, lead):
+    source = table("Nr,Von,Nach,Stärke", [(lead(n), *edge) for n, edge in enumerate(NAMED)])
+    assert edges_of(source) == pairs(*NAMED)
+    note = "The nodes are from 'Von' and 'Nach'. Columns not used: 'Nr'."
+    assert note in read_graph(source, GraphOptions()).notes
+
+
+def test_shared_names_are_sought_past_the_first_rows(table):
+    edges = [(f"p{n}", f"p{(n + 300) % 700}") for n in range(700)]
+    rows = [(f"E{n}", *edge) for n, edge in enumerate(edges)]
+    assert edges_of(table("edge,one,two", rows), header=True) == pairs(*edges)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [(n, u, v) for n, (u, v, _) in enumerate(CLUB)],
+        [(f"E{n}", u, v) for n, (u, v, _) in enumerate(CLUB)],
+        [(f"E{n}", f"p{u}", f"club{v}") for n, (u, v, _) in enumerate(CLUB)],
+    ],
+)
+def test_unclear_ends_stop(table, rows):
+    with pytest.raises(InputError, match=r"which columns hold the nodes.*source and target"):
+        edges_of(table("Nr,Von,Nach", rows))
+    assert edges_of(table("Nr,source,target", rows)) == pairs(*(map_str(row[1:]) for row in rows))
+
+
+def map_str(row):
+    return tuple(map(str, row))
+
+
+def test_whole_weights_are_not_taken_for_nodes(table):
+    assert edges_of(table("Von,Nach,Stärke", CLUB)) == pairs(
+        *((str(u), str(v), w) for u, v, w in CLUB)
+    )
+
+
+@pytest.mark.parametrize("header", ["source,target,weight", "Von,Nach,Stärke"])
+def test_the_rules_on_names_hold_for_frames(table, header):
+    rows = [*EDGES[1:], ("A\u030ase Berg ", "Bo", 1250.5)]
+    assert edges_of(table(header, rows)) == edges_of(rows) == pairs(*EDGES)
+    rows = [*EDGES[:-1], ("CY", "Di", 2)]
+    for source in (table(header, rows), rows):
+        with pytest.raises(InputError, match="--similar-names"):
+            edges_of(source)
+        assert edges_of(source, similar_names="merge") == pairs(*EDGES)
+
+
+def test_nodes_that_are_no_text_keep_their_type():
+    assert read_graph([(1, "a"), ("a ", 2)], GraphOptions()).nodes == [1, 2, "a"]
+
+
+def test_curly_and_straight_apostrophes_are_one_node(table):
+    rows = [("O'Neil", "D\u2019Arcy"), ("O\u2019Neil", "Bo")]
+    source = table("source,target", rows)
+    assert edges_of(source) == pairs(rows[0], ("O'Neil", "Bo"))
+    assert "merged with another: 1" in read_graph(source, GraphOptions()).notes[0]
+    assert edges_of(source, similar_names="keep") == pairs(*rows)
+
+
+@pytest.mark.parametrize("header", ["userId,movieId,rating", "user,item,rating"])
+def test_two_kinds_of_id_are_not_merged(table, header):
+    rows = [(1, 1, 5), (1, 2, 4), (2, 1, 3), (2, 3, 1)]
+    with pytest.raises(InputError, match=r"two kinds of ID.*--two-mode"):
+        edges_of(table(header, rows))
+    expected = pairs(*((f"left{u}", f"right{v}", w) for u, v, w in rows))
+    assert edges_of(table(header, rows), two_mode=True) == expected
+    assert edges_of(table("user_id,friend_id,rating", rows)) == pairs(("1", "2", 7), "23")
+
+
+@pytest.mark.parametrize(
+    ("title", "edges"), [("The club, 2026", NAMED), ("2025,2026", NAMED), ("The club, 12", CLUB)]
+)
+def test_a_title_with_a_number_is_no_edge(file, title, edges):
+    path = file(f"{title}\n" + "".join(f"{u},{v}\n" for u, v, _ in edges))
+    with pytest.raises(InputError, match=r"a title.*--header"):
+        edges_of(path)
+    assert edges_of(path, header=True) == pairs(*(map_str(edge[:2]) for edge in edges))
+
+
+def test_the_advice_for_correlations_works():
+    rng = np.random.default_rng(0)
+    matrix = np.corrcoef(np.repeat(rng.normal(size=(2, 50)), 10, 0) + rng.normal(size=(20, 50)))
+    with pytest.raises(InputError, match=r"negative.*matrix\.clip\(0\)") as caught:
+        edges_of(matrix)
+    assert "unweighted" not in str(caught.value)
+    assert len(edges_of(matrix.clip(0))) == np.triu(matrix > 0, 1).sum()
+    assert edges_of(sparse.csr_array(matrix).maximum(0)) == edges_of(matrix.clip(0))
+
+
+def test_an_encoding_that_failed_is_not_suggested(file):
+    path = file("from,to\nZoè,Bo\n".encode("mac-roman"))
+    with pytest.raises(InputError, match="such as mac-roman or cp1250"):
+        edges_of(path, encoding="windows-1252")
+    assert edges_of(path, encoding="mac-roman") == pairs(("Zoè", "Bo"))

@@ -92,9 +92,12 @@ def as_utf8(path: Path, content: bytes, encoding: str | None) -> bytes:
 
 
 def not_text(path: Path, encoding: str) -> InputError:
+    tried = codecs.lookup(encoding).name
+    others = [name for name in ("cp1252", "mac-roman", "cp1250") if name != tried]
     return InputError(
         f"{path} is not {encoding} text throughout.",
-        "Save it as UTF-8. For a table or a graph, --encoding can name another, such as cp1252.",
+        "Save it as UTF-8. For a table or a graph, --encoding can name another, such as "
+        f"{others[0]} or {others[1]}.",
     )
 
 

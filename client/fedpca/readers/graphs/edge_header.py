@@ -1,15 +1,13 @@
-"""Where an edge list begins, and which of its columns hold the nodes.
+"""Where an edge list begins.
 
 A table's header stands out above numbers. An edge list may have none, so its header is known by
 its names, or by being the only row whose cells are no nodes.
 """
 
-import re
-from collections.abc import Sequence
-
 import polars as pl
 
 from fedpca.readers.graphs.listing import named_ends
+from fedpca.readers.graphs.node_columns import stem
 from fedpca.readers.tables.cells import is_number, is_word
 from fedpca.readers.tables.header import (
     HEAD_ROWS,
@@ -23,7 +21,6 @@ from fedpca.readers.tables.header import (
 from fedpca.readers.tables.sheets import Sheet
 from fedpca_common.errors import InputError
 
-_AMOUNT = re.compile(r"w|weights?|n|counts?|value|score|freq(uency)?|strength", re.IGNORECASE)
 _MOST_COLUMNS = 1000
 
 
@@ -96,37 +93,9 @@ def _is_unlike(first: Row, later: Row, used: list[int], numeric: list[int]) -> b
     if any(map(is_number, ends)):
         # pandas writes these where columns have no names.
         return ends == ["0", "1"] and not any(map(is_number, others))
-    stem, indexed = _stem(ends), not first[0] and 0 in numeric
-    paired = stem is not None and not others[0].lower().startswith(stem)
+    shared, indexed = stem(ends), not first[0] and 0 in numeric
+    paired = shared is not None and not others[0].lower().startswith(shared)
     return paired or indexed or any(is_word(first[j]) for j in numeric)
-
-
-def _stem(names: Sequence[str]) -> str | None:
-    """What two names such as protein1 and protein2 share."""
-    stems = {re.sub(r"[ _.]?[12ab]$", "", name.lower()) for name in names}
-    stem = min(stems, default="")
-    return stem if len(stems) == 1 < len(set(names)) and len(stem) > 1 and is_word(stem) else None
-
-
-def node_columns(sheet: Sheet, columns: list[int]) -> tuple[int, int]:
-    """Of these columns, the two that hold the nodes."""
-    names = [sheet.names[j] for j in columns]
-    if named := named_ends(names):
-        return columns[named[0]], columns[named[1]]
-    # pandas and R write the row numbers first, with no name.
-    at = int(not names[0] and len(columns) > 2)
-    if len(columns) > at + 2:
-        first, second, third = (sample_cells(sheet, j) for j in columns[at : at + 3])
-        if not set(first) & set(second) and set(first) & set(third) and not holds_numbers(third):
-            raise InputError(
-                f"In {sheet.source}, the nodes of {names[at]!r} recur in {names[at + 2]!r} and not "
-                f"in {names[at + 1]!r}, which may hold the kind of link.",
-                "Name the two columns of nodes source and target in the first line.",
-            )
-        linked = len(set(second) & set(third)) > len(set(second)) / 10 and not holds_numbers(second)
-        paired = _stem(names[at + 1 : at + 3]) and not _stem(names[at : at + 2])
-        at += bool(_AMOUNT.fullmatch(names[at]) or paired or (linked and holds_numbers(first)))
-    return columns[at], columns[at + 1]
 
 
 def sample_cells(sheet: Sheet, column: int) -> list[str]:
@@ -139,7 +108,8 @@ def check_first_row(sheet: Sheet, titles: Row, ends: pl.DataFrame, nodes: list[s
     if _is_plain_header(sheet.names):
         return
     start = f"{sheet.source} starts with {first[0]!r} and {first[1]!r}"
-    if not sheet.named and any(map(is_number, first)):
+    below = [column.fill_null("").to_list() for column in ends[1:HEAD_ROWS]]
+    if not sheet.named and all(map(is_number, first)) and any(map(holds_numbers, below)):
         counted = len(ends) > 10 and first[1] == str(len(ends) - 1) and first[0].isdecimal()
         if counted and float(first[0]) >= len(nodes) - 2:
             raise InputError(
@@ -150,11 +120,16 @@ def check_first_row(sheet: Sheet, titles: Row, ends: pl.DataFrame, nodes: list[s
     if sheet.named:
         recur = any(name in nodes for name in first)
     else:
+        # The year in a title may also be a node's number.
+        odd = [
+            a for a, b in zip(first, below, strict=True) if is_word(a) and all(map(is_number, b))
+        ]
+        first = odd if odd and any(map(is_number, first)) else first
         parts = (*ends[1:HEAD_ROWS], *ends[1:])
         recur = any(column.str.strip_chars().is_in(first).any() for column in parts)
     if recur == sheet.named and (recur or len(ends) > 3):
         raise InputError(
             f"{start}, which occur {'below too' if recur else 'nowhere else'}. They can be column "
-            "names or an edge.",
-            "Pass --header or --no-header.",
+            "names, a title or an edge.",
+            "Pass --header or --no-header, to skip that line or to keep it as an edge.",
         )

@@ -13,16 +13,22 @@ import polars as pl
 from fedpca.readers.graphs.edge_header import (
     check_first_row,
     find_edge_header,
-    node_columns,
     sample_cells,
 )
 from fedpca.readers.graphs.edge_text import EdgeText
 from fedpca.readers.graphs.listing import (
+    ONLY_POSITIVE,
     Listing,
     choose_weight,
     in_two_modes,
     named_ends,
     weight_notes,
+)
+from fedpca.readers.graphs.node_columns import (
+    check_one_mode,
+    column_notes,
+    holds_weights,
+    node_columns,
 )
 from fedpca.readers.graphs.node_names import number_names
 from fedpca.readers.graphs.options import GraphOptions
@@ -121,10 +127,18 @@ def _listing(
     sheet: Sheet, columns: list[int], options: GraphOptions, foot: Sequence[str] = ()
 ) -> Listing:
     """`foot` has the remarks that were cut off below the sheet."""
-    labels = node_columns(sheet, columns)
+    samples = {j: [cell.strip() for cell in sample_cells(sheet, j)] for j in columns}
+
+    def read(wanted: list[int]) -> list[pl.Series]:
+        batches = sheet.batches([], [columns[at] for at in wanted])
+        return pl.concat(batch.labels for batch in batches).get_columns()
+
+    names = [sheet.names[j] for j in columns]
+    chosen = node_columns(sheet.source, names, list(samples.values()), read, options)
+    labels = [columns[at] for at in chosen]
     titles = [sheet.names[j] for j in labels]
     others = {sheet.names[j]: j for j in columns if j not in labels}
-    numeric = {name: any(map(is_number, sample_cells(sheet, j))) for name, j in others.items()}
+    numeric = {name: holds_weights(name, samples[j], j < min(labels)) for name, j in others.items()}
     weight = choose_weight(numeric, options)
     edges, remarks = _edges(sheet, labels, None if weight is None else others[weight])
     ends = edges.select("source", "target").fill_null("")
@@ -145,8 +159,9 @@ def _listing(
     if remarks:
         notes.append(f"Lines skipped below the edges: {len(remarks)}, as {remarks[0][:60]!r}.")
     weights = None if weight is None else _weights(sheet, edges)
+    notes += column_notes(titles, [name for name in others if name != weight])
     notes = [*sheet.remarks, *notes, *weight_notes(weight, weights)]
-    notes += [] if options.two_mode else _two_mode_notes(titles, nodes)
+    notes += [] if options.two_mode else check_one_mode(sheet.source, titles, nodes, positions)
     return Listing(nodes, positions[:, 0], positions[:, 1], weights, notes)
 
 
@@ -191,17 +206,6 @@ def _weights(sheet: Sheet, edges: pl.DataFrame) -> Array:
         if weight < 0
         else "is missing or infinite"
     )
-    advice = "Correct it, or pass --unweighted."
+    advice = ONLY_POSITIVE if fault == "is negative" else "Correct it, or pass --unweighted."
     advice = sheet.notation.advice(word) if word and is_number(word) else advice
     raise InputError(f"{sheet.source}, row {row}: its weight {fault}.", advice)
-
-
-def _two_mode_notes(titles: list[str], nodes: list[str]) -> list[str]:
-    kinds = {re.sub(r"[^a-z]|[ _.][ab]$", "", title.lower()) for title in titles}
-    numbered = all(node.isdecimal() for node in nodes[:100])
-    if len(kinds) < 2 or min(map(len, kinds)) < 3 or not numbered or named_ends(titles):
-        return []
-    return [
-        f"A number is the same node in {titles[0]!r} and in {titles[1]!r}. "
-        "If each column numbers its own nodes, pass --two-mode."
-    ]

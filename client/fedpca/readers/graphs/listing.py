@@ -11,6 +11,11 @@ from fedpca.readers.graphs.options import GraphOptions
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError, some_of
 
+ONLY_POSITIVE = (
+    "A weight is the strength of a tie, so keep only the positive ones: drop the other edges, or "
+    "in Python pass matrix.clip(0), or matrix.maximum(0) if it is sparse."
+)
+
 _SOURCE = re.compile(r"(source|src|from|start)([ _.]?node)?([ _.]?(id|name))?", re.IGNORECASE)
 _TARGET = re.compile(r"(target|dst|dest|to|end)([ _.]?node)?([ _.]?(id|name))?", re.IGNORECASE)
 _WEIGHT_NAMES = ("weight", "weights")

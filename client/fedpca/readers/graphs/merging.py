@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedpca.readers.graphs.listing import Listing
+from fedpca.readers.graphs.listing import ONLY_POSITIVE, Listing
 from fedpca_common.arrays import Array
 from fedpca_common.communities.graph import Graph
 from fedpca_common.communities.options import check_size
@@ -126,7 +126,7 @@ def _checked_weights(listing: Listing) -> Array:
         raise InputError(
             f"The edge from {source!r} to {target!r} has a weight that is {fault}: "
             f"{weights[edge]:g}.",
-            "Give every edge a weight of 0 or more, or pass --unweighted.",
+            ONLY_POSITIVE if weights[edge] < 0 else "Give it a weight, or 0 if it is no edge.",
         )
     return weights
 

@@ -3,12 +3,14 @@
 import numpy as np
 import polars as pl
 
-from fedpca.readers.graphs.objects import number_nodes
+from fedpca.readers.graphs.listing import Listing
+from fedpca.readers.graphs.objects import missing_node, number_nodes
 from fedpca.readers.tables.notation import Notation
 from fedpca_common.arrays import Array
 from fedpca_common.errors import InputError
 
 _FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(ord("!"), ord("~") + 1)}
+_STRAIGHT = dict.fromkeys("\u2018\u2019\u02bc\u00b4`", "'") | dict.fromkeys("\u201c\u201d", '"')
 # Leading zeros and a plus mark a code, such as 007 or a telephone number.
 _WHOLE = r"^-?(0|[1-9][0-9,.' ]*)([.,]0*)?([eE][-+]?[0-9]+)?$"
 
@@ -29,7 +31,10 @@ def number_names(
     names = written = distinct.cast(pl.String).str.strip_chars()
     if similar != "keep":
         names = _one_spelling(written, notation)
-        loose = names.str.to_lowercase().str.strip_suffix(".")
+        straight = names.str.replace_many(_STRAIGHT)
+        # A name that is always typed with a curly mark keeps it.
+        names = straight.zip_with(straight.is_duplicated(), names)
+        loose = straight.str.to_lowercase().str.strip_suffix(".")
         if loose.n_unique() < names.n_unique():
             table = pl.DataFrame({"name": names, "loose": loose, "uses": np.bincount(typed)[used]})
             names = _commonest(source, table, similar)
@@ -41,6 +46,20 @@ def number_names(
         example = names.filter((names != written) & names.is_duplicated()).min()
         notes.append(f"Spellings merged with another: {merged:,}, as of {str(example)[:60]!r}.")
     return order.to_list(), positions[typed].reshape(2, -1).T, notes
+
+
+def as_in_a_file(source: str, listing: Listing, similar: str) -> Listing:
+    """Edges from memory, with the same rules for their names. What is no text keeps its type."""
+    text = pl.Series([str(node) for node in listing.nodes])
+    ends = pl.DataFrame({"source": text[listing.sources], "target": text[listing.targets]})
+    names, positions, notes = number_names(source, ends, Notation(), similar)
+    if names[:1] == [""]:
+        raise missing_node()
+    typed = {str(node): node for node in listing.nodes if not isinstance(node, str)}
+    nodes = [typed.get(name, name) for name in names]
+    return Listing(
+        nodes, positions[:, 0], positions[:, 1], listing.weights, [*notes, *listing.notes]
+    )
 
 
 def _plain_numbers(ends: pl.DataFrame) -> Array | None:

@@ -45,7 +45,7 @@ def from_array(array: Array, options: GraphOptions) -> Listing:
         from scipy.sparse import coo_array
 
         check_square(array.shape[:1] * 2 if options.two_mode and array.ndim == 2 else array.shape)
-        return from_sparse(coo_array(_numbers(array, "The matrix's entries")), options)
+        return from_sparse(coo_array(as_numbers(array, "The matrix's entries")), options)
     if len(array) == array.shape[1] and array.dtype.kind in "biuf" and (array == array.T).all():
         raise InputError(
             f"A symmetric {len(array)} × {len(array)} array can be edges or an adjacency matrix.",
@@ -54,7 +54,7 @@ def from_array(array: Array, options: GraphOptions) -> Listing:
     choose_weight({}, options)
     weighted = array.shape[1] == 3 and not options.unweighted
     nodes, ends = number_nodes(array[:, :2])
-    weights = _numbers(array[:, 2], "The weights") if weighted else None
+    weights = as_numbers(array[:, 2], "The weights") if weighted else None
     return Listing(nodes, ends[:, 0], ends[:, 1], weights)
 
 
@@ -77,11 +77,19 @@ def number_nodes(ends: Array) -> tuple[list[Any], Array]:
     known: dict[Any, int] = {}
     positions = np.array([known.setdefault(name, len(known)) for name in ends.flat])
     if any(name is None or name != name for name in known):
-        raise InputError("An edge lacks one of its two nodes.", "Drop the rows with empty cells.")
+        raise missing_node()
     return list(known), positions.reshape(-1, 2)
 
 
-def _numbers(values: Any, what: str) -> Array:
+def missing_node() -> InputError:
+    return InputError(
+        "An edge lacks one of its two nodes.",
+        "Drop the rows with empty cells. If a node is named NA or None, pandas keeps it with "
+        "keep_default_na=False.",
+    )
+
+
+def as_numbers(values: Any, what: str) -> Array:
     try:
         return np.asarray(values, np.float64)
     except (TypeError, ValueError):
@@ -99,22 +107,11 @@ def with_attributes(
     }
     name, weights, notes = choose_weight(numeric, options), None, []
     if name is not None:
-        weights = _numbers(attributes[name], f"The weights in {name!r}")
+        weights = as_numbers(attributes[name], f"The weights in {name!r}")
         if missing := np.count_nonzero(np.isnan(weights)):
             weights = np.where(np.isnan(weights), 1, weights)
             notes.append(f"Edges with no {name!r}, which got weight 1: {missing:,}.")
     return Listing(nodes, sources, targets, weights, weight_notes(name, weights) + notes)
-
-
-def from_frame(frame: Any, ends: tuple[int, int], options: GraphOptions) -> Listing:
-    """A data frame of pandas or polars, with its nodes in the columns at `ends`."""
-    columns = [frame[name] for name in frame.columns]
-    if not len(frame):
-        return from_array(np.empty(0), options)
-    nodes, positions = number_nodes(np.column_stack([columns[at].to_numpy() for at in ends]))
-    others = (column for at, column in enumerate(columns) if at not in ends)
-    attributes = {str(column.name): column.to_numpy() for column in others}
-    return with_attributes(nodes, positions, attributes, options)
 
 
 def from_networkx(graph: Any, options: GraphOptions) -> Listing:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fedpca.readers.forks import refuse_if_forked
 from fedpca.readers.graphs import described, objects
-from fedpca.readers.graphs.listing import Listing, in_two_modes, named_ends
+from fedpca.readers.graphs.listing import Listing, in_two_modes
 from fedpca.readers.graphs.options import GraphOptions
 from fedpca.readers.graphs.xml_formats import read_xml
 from fedpca.readers.opening import PARQUET, WORKBOOKS, as_utf8, format_suffix, open_binary
@@ -46,15 +46,25 @@ def _read(graph: Any, options: GraphOptions) -> Listing:
         return objects.from_igraph(graph, options)
     if hasattr(graph, "is_multigraph"):
         return objects.from_networkx(graph, options)
-    if hasattr(graph, "columns") and (ends := named_ends(list(map(str, graph.columns)))):
-        return objects.from_frame(graph, ends, options)
+    if hasattr(graph, "columns"):
+        from fedpca.readers.graphs.frames import from_frame
+
+        return _respelled(from_frame(graph, options), "The data frame", options)
     array = np.asarray(graph, None if hasattr(graph, "shape") else object)
     if not array.ndim:
         raise InputError(
             f"A {type(graph).__name__} is not a graph.",
             "Pass a path, a sparse matrix, an array of edges, or a networkx or igraph graph.",
         )
-    return objects.from_array(array, options)
+    return _respelled(objects.from_array(array, options), "The edge list", options)
+
+
+def _respelled(listing: Listing, source: str, options: GraphOptions) -> Listing:
+    if not any(isinstance(node, str) for node in listing.nodes):
+        return listing
+    from fedpca.readers.graphs.node_names import as_in_a_file
+
+    return as_in_a_file(source, listing, options.similar_names)
 
 
 def _read_file(path: Path, options: GraphOptions) -> Listing:
