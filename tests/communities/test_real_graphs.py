@@ -20,7 +20,7 @@ def test_political_blogs(k):
     blogs, result = igraph.Graph.Read_GML(str(path)), communities(path, k)
     largest = max(blogs.connected_components("weak"), key=len)
     assert result.k == 2
-    assert "no guide" in result.summary["notes"][-1]
+    assert not any("equal blocks" in note for note in result.summary["notes"])
     assert errors(result.labels[largest], np.array(blogs.vs["value"])[largest]) <= 62
     assert (len(result.nodes), result.nodes[0]) == (1490, "100monkeystyping.com")
     assert (result.isolated.sum(), len(result.edges)) == (266, 16_715)

@@ -54,7 +54,8 @@ def conclude(
     two_blocks = None
     if k == 2 and merged.weights is None:
         two_blocks = _two_blocks(block_matrix, pairs, len(positions))
-        two_blocks["applies"] = bool(largest[1] >= 0.4 * len(positions) and partition.even)
+        even = largest[1] >= 0.4 * len(positions) and partition.even
+        two_blocks["applies"] = bool(even and partition.structure and not partition.directed)
     summary = {
         "method": options.method,
         "k": k,
@@ -124,13 +125,11 @@ def _notes(summary: Mapping[str, Any]) -> Iterator[str]:
     if not summary["structure"]:
         rest = "" if summary["k"] == 1 else ", so these communities may be chance"
         yield f"There is no detectable structure: the graph looks random{rest}."
-    elif two := summary["two_blocks"]:
+    elif (two := summary["two_blocks"]) and two["applies"]:
         rate = two["expected_error_rate"]
         verdict = "above 2: exact recovery is expected"
         if rate is not None:
             verdict = f"not above 2: the expected error rate is about {rate:.2g}"
-        if not two["applies"]:
-            verdict = "no guide to the errors here, since the sizes or the degrees are uneven"
         yield (
             f"As two equal blocks, a = {two['a']:.3g} and b = {two['b']:.3g}. "
             f"(√a − √b)² = {two['separation']:.3g} is {verdict}."

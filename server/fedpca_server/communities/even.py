@@ -6,12 +6,12 @@ learning them leads the beliefs astray. This model has a single number to learn.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fedpca_common.arrays import Array
-from fedpca_server.communities.fit import Fit
+from fedpca_server.communities.fit import CHANCE, Fit
 
 #: The evidence from which they count as found. So rigid a model has little room for luck.
 EVEN_CHANCE = 2
@@ -25,6 +25,8 @@ class Even:
     refine: Callable[[Array, int], Fit]
     most: int
     chance: float = EVEN_CHANCE
+    #: The evidence that `refine` finds in any graph this dense.
+    flattery: float = 0
 
     def against(self, fit: Fit, found: bool, given: int | None) -> tuple[Fit, bool]:
         """The better fit, and whether it stands out from chance. `found` says so of `fit`."""
@@ -39,7 +41,8 @@ class Even:
             if even.evidence > max(self.chance + k - 2, fit.evidence_for(given)) and even.k > 1:
                 fit, found = even, True
             elif given and not found:
-                fit = _guess(even, labels, k)
+                unearned = max(self.flattery - CHANCE, 0)
+                fit = _guess(replace(even, evidence=even.evidence - unearned), labels, k)
             if even.evidence <= before or (k > 3 and not found):
                 break
             before = even.evidence

@@ -11,6 +11,7 @@ from fedpca_server.communities.components import Components
 from fedpca_server.communities.fit import Fit
 from fedpca_server.communities.network import Network
 from fedpca_server.communities.search import Search, judged
+from fedpca_server.communities.spectrum import leading
 
 
 # BLAS's own threads would change its rounding.
@@ -22,7 +23,12 @@ def detect(graph: Graph, options: CommunityOptions) -> Partition:
         from fedpca_server.communities.sign import top_two
 
         values, vectors = top_two(network)
-        fit = judged(weights.as_counts(network), (vectors[:, 1] > 0).astype(np.int64), 2)
+        counts = weights.as_counts(network)
+        fit = judged(counts, (vectors[:, 1] > 0).astype(np.int64), 2)
+        if fit.evidence < counts.flattery:
+            rng = np.random.default_rng(options.seed)
+            if leading(weights.as_suited(network)[0], 2, rng, components.sides).outliers < 2:
+                fit = Fit.guess(fit.labels, 2)
         return _described(network, components, fit, 2, vectors, values, 0.0, True)
 
     search = Search(network, components, options)

@@ -24,6 +24,7 @@ from fedpca_server.communities.direction import fit_by_direction
 from fedpca_server.communities.even import EVEN_CHANCE, Even
 from fedpca_server.communities.fit import CHANCE, Fit, best
 from fedpca_server.communities.full import FullModel
+from fedpca_server.communities.gaps import without_slices
 from fedpca_server.communities.multilevel import Level, compact
 from fedpca_server.communities.network import LARGE, Network
 from fedpca_server.communities.planted import fit_planted, polished
@@ -92,8 +93,7 @@ class Search:
         self.structure = self._stands_out(fit)
         if not self.structure:
             # Labels that chance has drawn are no better than a guess.
-            shares = np.bincount(fit.labels)[fit.labels] / self._network.n
-            fit = Fit(fit.labels, np.minimum(fit.confidence, shares), fit.evidence)
+            fit = Fit.guess(fit.labels, k)
         return self._finished(fit)
 
     def auto(self) -> Fit:
@@ -167,6 +167,8 @@ class Search:
 
     def _finished(self, fit: Fit) -> Fit:
         sides = self._components.sides
+        if self.structure and 1 < fit.k <= _MOST_IN_FULL_MODEL and not fit.directed:
+            fit, self.structure = without_slices(self._bare, fit, self._k, self._rng)
         if self._k == 2 and not self.structure and sides is not None:
             self.structure = True
             return Fit(sides.astype(np.int64), np.ones(len(sides), np.float32), 0.0)
@@ -234,6 +236,7 @@ class Search:
             lambda labels, count: propagate(self._network, labels, count, even=True),
             most if self._is_small(4) else 0,
             EVEN_CHANCE + self._network.flattery + CHANCE * self._network.degrees_vary,
+            self._network.flattery,
         )
         fit, self.structure = even.against(fit, self.structure, self._k)
         # Without hubs too a graph can have more scales than one, as a mesh has.

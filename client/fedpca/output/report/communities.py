@@ -21,6 +21,7 @@ _MOST_EDGES = 500_000
 _MOST_COLUMNS = 30
 _MOST_SEARCHED, _MOST_SEARCHED_VALUES = 100_000, 600_000
 _MOST_SHADED = 100
+_UNDIRECTED = " This view leaves out the direction of the edges, on which the communities rest."
 
 
 @never_fatal()
@@ -35,9 +36,10 @@ def write_report(folder: Path, result: GraphFit) -> None:
     )
     holds = f"This file holds the names of nodes. {left}"
     page = Page("Communities", _verdict(result), summary["notes"], holds)
+    undirected = _UNDIRECTED if summary["directed"] else ""
     page.section(
         "Adjacency matrix",
-        "The nodes that have an edge, sorted by community. Darker means more edges.",
+        "The nodes that have an edge, sorted by community. Darker means more edges." + undirected,
         page.figure("adjacency", _adjacency(result)),
         wide=False,
     )
@@ -45,19 +47,21 @@ def write_report(folder: Path, result: GraphFit) -> None:
         "Block matrix",
         f"The {'chance of an edge' if result.weights is None else 'mean weight'} between a node "
         "of one community and a node of another"
-        + (f", for the {_MOST_SHADED} largest." if result.k > _MOST_SHADED else "."),
+        + (f", for the {_MOST_SHADED} largest." if result.k > _MOST_SHADED else ".")
+        + undirected,
         page.figure("blocks", _blocks(result.block_matrix[:_MOST_SHADED, :_MOST_SHADED])),
         wide=False,
     )
-    _embedding(page, result)
-    _spectrum(page, result)
-    _sizes(page, result)
+    _embedding(page, result, undirected)
+    _spectrum(page, result, undirected)
+    _sizes(page, result, undirected)
     page.write(folder)
 
 
 def main_figure(result: GraphFit) -> tuple[str, str]:
     """A sentence and a drawing, for Jupyter."""
-    return _verdict(result), _adjacency(result)
+    remark = _UNDIRECTED if result.summary["directed"] else ""
+    return _verdict(result) + remark, _adjacency(result)
 
 
 def _verdict(result: GraphFit) -> str:
@@ -123,7 +127,7 @@ def _blocks(matrix: Array) -> str:
     return _square("Block matrix", "Community", np.ones(k), named, *content)
 
 
-def _embedding(page: Page, result: GraphFit) -> None:
+def _embedding(page: Page, result: GraphFit, remark: str) -> None:
     values = result.embedding[:, :_MOST_COLUMNS]
     rows = rows_to_draw([values], result.sizes[result.labels])
     n_drawn = len(rows)
@@ -146,11 +150,11 @@ def _embedding(page: Page, result: GraphFit) -> None:
         (1, 2) if values.shape[1] > 2 else (0, 1),
         undrawn=len(rows) - n_drawn,
     )
-    caption = "Each point is a node. The first eigenvector mostly follows the node's degree. "
-    page.explorer("Embedding", "embedding", caption, scatter)
+    caption = "Each point is a node. The first eigenvector mostly follows the node's degree."
+    page.explorer("Embedding", "embedding", f"{caption}{remark} ", scatter)
 
 
-def _spectrum(page: Page, result: GraphFit) -> None:
+def _spectrum(page: Page, result: GraphFit, remark: str) -> None:
     values, threshold = result.eigenvalues, result.threshold
     if not len(values):
         return
@@ -165,10 +169,10 @@ def _spectrum(page: Page, result: GraphFit) -> None:
     groups = [Group("", BLUE if abs(value) > (threshold or 0) else GREY) for value in values]
     up = Axis.around("Eigenvalue", [*values, *levels], from_zero=True)
     drawing = charts.dots("Rank", up, values, groups, levels)
-    page.section("Spectrum", caption, page.figure("spectrum", drawing), wide=False)
+    page.section("Spectrum", caption + remark, page.figure("spectrum", drawing), wide=False)
 
 
-def _sizes(page: Page, result: GraphFit) -> None:
+def _sizes(page: Page, result: GraphFit, remark: str) -> None:
     sizes, conductance = result.sizes, result.conductance
     confidence = np.bincount(result.labels, result.confidence, result.k) / np.maximum(sizes, 1)
     rows = [
@@ -188,4 +192,4 @@ def _sizes(page: Page, result: GraphFit) -> None:
     if alone := int(result.isolated.sum()):
         caption += f" Community 0 includes {counted(alone, 'node')} with no edge."
     content = table(("Community", "Nodes", "Share", "Conductance", "Mean confidence"), rows)
-    page.section("All communities", caption, content, wide=False)
+    page.section("All communities", caption + remark, content, wide=False)
