@@ -282,7 +282,7 @@ def test_a_site_refuses_what_is_off_the_plan(tmp_path, prune, kind, changed_kind
 
 @pytest.mark.parametrize(("least", "sketched"), [(3, True), (1000, False)])
 def test_a_large_sketch_is_sent_only_if_every_site_offers_a_basis(tmp_path, least, sketched):
-    beds = write_sites(tmp_path, generate(150, 50_000, groups=4, fst=0.1, seed=0).thirds())
+    beds = write_sites(tmp_path, generate(150, 20_000, groups=4, fst=0.1, seed=0).thirds())
     study = MemoryStudy(beds, k=3, max_columns=10**4, max_leverage=1, min_rows_per_component=least)
     assert study.run()[0].summary["k"] == 3
     assert "ready" in study.kinds

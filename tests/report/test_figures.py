@@ -272,7 +272,7 @@ def test_the_adjacency_matrix_is_in_block_order(tmp_path):
         edges=edges,
         weights=None,
         summary={"remote": False, "notes": [], "structure": True, "k_estimated": False}
-        | {"modularity": 0.5, "conductance": [0, 0]},
+        | {"modularity": 0.5, "conductance": [0, 0], "directed": False},
     )
     write_report(tmp_path, graph)
     drawn = np.zeros((20, 20), bool)
