@@ -22,8 +22,9 @@ _STATES: dict[State, study_pb2.StudyState.ValueType] = {
 _plan_proto = lru_cache(maxsize=64)(Plan.to_proto)
 
 
-@lru_cache(maxsize=4)
-def _plan(message: bytes) -> Plan:
+@lru_cache(maxsize=64)
+def parse_plan(message: bytes) -> Plan:
+    """Every status holds its plan, so the same few are parsed again and again."""
     return Plan.from_proto(plan_pb2.Plan.FromString(message))
 
 
@@ -41,7 +42,7 @@ class Status:
         state = next((name for name, code in _STATES.items() if code == message.state), None)
         if state is None:
             raise ProtocolError("The coordinator reports an unknown state.")
-        plan = _plan(message.plan.SerializeToString())
+        plan = parse_plan(message.plan.SerializeToString())
         roster = set(plan.sites)
         return cls(
             plan,

@@ -7,7 +7,6 @@ once they are summed, and all but the result goes when the study ends.
 
 import time
 from collections.abc import Callable
-from functools import lru_cache
 
 from fedpca_common import limits
 from fedpca_common.arrays import Arrays
@@ -19,13 +18,13 @@ from fedpca_common.errors import (
     StudyFailedError,
 )
 from fedpca_common.protocol.plan import Plan
-from fedpca_common.protocol.status import Status
+from fedpca_common.protocol.status import Status, parse_plan
 from fedpca_common.steps.succession import check_successor
 from fedpca_common.storage.database import Database
 from fedpca_common.storage.drafts import Draft
 from fedpca_common.transport.parcel import Parcel, ParcelHeader
 from fedpca_common.transport.wire import failure_from_proto, failure_to_proto
-from fedpca_proto.v1 import common_pb2, plan_pb2
+from fedpca_proto.v1 import common_pb2
 
 SCHEMA = """
 CREATE TABLE studies (
@@ -55,11 +54,6 @@ SELECT plan, state, studies.round, kind, failure,
     (SELECT group_concat(site) FROM answers WHERE study = uid AND answers.round = studies.round)
 FROM studies LEFT JOIN rounds ON study = uid AND rounds.round = studies.round
 """
-
-
-@lru_cache(maxsize=64)
-def _plan(stored: bytes) -> Plan:
-    return Plan.from_proto(plan_pb2.Plan.FromString(stored))
 
 
 def _gone() -> StudyFailedError:
@@ -120,7 +114,7 @@ class StudyStore:
         for stored, state, number, kind, failure, answered in self._database.read(
             f"{_STATUS} WHERE {condition} ORDER BY studies.rowid DESC LIMIT ?", *values, limit
         ):
-            plan, done = _plan(stored), set((answered or "").split(","))
+            plan, done = parse_plan(stored), set((answered or "").split(","))
             awaited = tuple(site for site in plan.sites if state == "open" and site not in done)
             error = failure_from_proto(common_pb2.Failure.FromString(failure)) if failure else None
             statuses.append(Status(plan, state, number, kind or "", awaited, error))

@@ -20,7 +20,7 @@ GenotypeStudy: TypeAlias = Study[Cohort, SharedVariants]
 
 def describe(plan: Plan, cohort: Cohort) -> str:
     offered = cohort.offered(plan.autosomes)
-    first = some_of(offered.head(5).select(lists.NAME).to_series().to_list())
+    first = some_of(lists.names(offered.head(5)).to_list())
     return f"It has {len(offered):,} variants, such as {first}."
 
 

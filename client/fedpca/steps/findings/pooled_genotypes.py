@@ -55,7 +55,7 @@ def _objections(study: GenotypeStudy, _: Arrays) -> Arrays:
         if len(used) >= _LEAST_VARIANTS and not accepts(study, kind) and (failed := test()).size:
             objections[failed] = noise(failed.shape, "u2")
             variants = study.shared.variants[used[failed[:_LISTED]]]
-            names = variants.select(lists.NAME).to_series().to_list()
+            names = lists.names(variants).to_list()
             found.append(
                 Finding(
                     kind,
